@@ -1,0 +1,1 @@
+"""What a user's device or a source domain computes and sends."""

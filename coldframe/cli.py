@@ -1,0 +1,32 @@
+"""The `coldframe` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from coldframe import commands
+from common.errors import InputError, RunError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Federated cold-start recommenders, with privacy that is accounted and audited.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="coldframe")
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Reading and holding ratings, items and trust edges."""

@@ -1,0 +1,72 @@
+"""What the reader returns. Ids are text, kept as written; rows refer to them by position."""
+
+from dataclasses import dataclass, field, replace
+
+from common.arrays import Bools, Floats, Ints, Texts
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """One row for each distinct (user, item) pair.
+
+    `user_ids` and `item_ids` are sorted, so the order of a file's rows does not move them.
+    `values` is None for implicit data; `times` is in seconds, or None.
+    """
+
+    user_ids: Texts
+    item_ids: Texts
+    users: Ints
+    items: Ints
+    values: Floats | None = None
+    times: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def select(self, rows: Bools | Ints) -> "Ratings":
+        """Keep some rows, and every id."""
+        return replace(
+            self,
+            users=self.users[rows],
+            items=self.items[rows],
+            values=None if self.values is None else self.values[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Items:
+    """Public facts about items, one entry for each of the distinct `ids`.
+
+    A title is "" and a year or number NaN where unknown. A tag reads "column=value".
+    """
+
+    ids: Texts
+    titles: Texts
+    years: Floats
+    tags: list[tuple[str, ...]]
+    numbers: dict[str, Floats] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trust:
+    """Distinct directed edges between user ids, without self-loops."""
+
+    trusters: Texts
+    trustees: Texts
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Ratings with whatever came with them.
+
+    `scale` is the lowest and highest rating where the publisher or the user declared them; it is
+    never read off the ratings.
+    """
+
+    name: str
+    ratings: Ratings
+    items: Items | None = None
+    trust: Trust | None = None
+    scale: tuple[float, float] | None = None
+    synthetic: bool = False

@@ -1,0 +1,1 @@
+"""Recommenders. They know nothing of Flower, Ray or privacy."""

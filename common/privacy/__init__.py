@@ -1,0 +1,1 @@
+"""Mechanisms, accounting and the privacy plan."""

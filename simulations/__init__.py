@@ -1,0 +1,1 @@
+"""Experiments: engines, splits, evaluation, sweeps, audits and reports."""

@@ -1,0 +1,1 @@
+"""Ways to run the Flower apps on one machine."""
