@@ -1,0 +1,34 @@
+"""The one source of privacy noise."""
+
+import numpy as np
+
+from common.arrays import Floats, Ints
+
+
+class Noise:
+    """Noise in ordinary floats, which is enough for a simulation.
+
+    Values go in and come back noised, so that a subclass can round them as a sampler safe
+    against floating-point attacks must.
+    """
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self._generator = generator
+
+    def laplace(self, values: Floats, scale: float, draws: int = 1) -> Floats:
+        """Add the sum of `draws` independent Laplace(scale) variables to every value."""
+        # A Laplace variable is a normal one whose variance is exponential, and variances add.
+        variance = self._generator.standard_gamma(draws, values.shape, dtype=np.float32)
+        return values + scale * np.sqrt(2 * variance) * self._normal(values.shape)
+
+    def gaussian(self, values: Floats, sigma: float) -> Floats:
+        return values + sigma * self._normal(values.shape)
+
+    def uniform(self, count: int) -> Floats:
+        return self._generator.random(count)
+
+    def integers(self, high: int, count: int) -> Ints:
+        return self._generator.integers(high, size=count)
+
+    def _normal(self, shape: tuple[int, ...]) -> Floats:
+        return self._generator.standard_normal(shape, dtype=np.float32)

@@ -1,0 +1,61 @@
+"""What a run promises, in a form that is both stored and read aloud."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+SEEDED = "it was seeded, and the seed regenerates the noise"
+UNPROTECTED = "it has no privacy guarantee"
+
+
+class Statement(BaseModel):
+    """An epsilon of None means no guarantee."""
+
+    model_config = ConfigDict(frozen=True)
+
+    mechanism: str
+    epsilon: float | None = None
+    delta: float | None = None
+    trust: Literal["local", "central", "none"] = "none"
+    unit: str = "one user's whole data: their ratings and outgoing trust edges"
+    neighbours: str | None = None
+    trusted: str | None = None
+    public: tuple[str, ...] = ()
+    """What is assumed to be known to everyone."""
+    epsilon_per_upload: float | None = None
+    uploads_per_user: int | None = None
+    pure_epsilon: float | None = None
+    """The total at delta 0, where the mechanism has one."""
+    noise_multiplier: float | None = None
+    declared_by_plugin: bool = False
+    releasable: bool = False
+    unreleasable_because: tuple[str, ...] = ()
+
+    def headline(self) -> str:
+        if self.epsilon is None:
+            return f"{self.mechanism}: no guarantee"
+        declared = ", as declared by the plug-in" if self.declared_by_plugin else ""
+        return (
+            f"{self.mechanism}: epsilon {self.epsilon:.4g} at delta {self.delta:.3g}"
+            f" over the whole run{declared}"
+        )
+
+    def facts(self) -> dict[str, str]:
+        """The statement as labelled sentences."""
+        facts = {"Privacy": self.headline()}
+        if self.epsilon is not None:
+            if self.epsilon_per_upload is not None:
+                pure = "" if self.pure_epsilon is None else f"; {self.pure_epsilon:.4g} at delta 0"
+                facts["Uploads"] = (
+                    f"at most {self.uploads_per_user} a user, "
+                    f"epsilon {self.epsilon_per_upload:.4g} each{pure}"
+                )
+            facts |= {
+                "Protects": self.unit,
+                "Neighbours": self.neighbours or "",
+                "Trusted": self.trusted or "",
+                "Public": "; ".join(self.public),
+            }
+        reasons = "; ".join(self.unreleasable_because)
+        facts["Releasable"] = "yes" if self.releasable else f"no: {reasons}"
+        return facts
