@@ -1,0 +1,84 @@
+"""A Flower grid whose nodes answer in the caller's process."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from flwr.app import Context, Message, RecordDict, UserConfig
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid
+from flwr.supercore.run import Run
+from flwr.supercore.task_identity import TaskIdentity
+
+from client.app import app as client_app
+
+_RUN_ID = _SERVER_ID = 1
+
+
+class LocalGrid(Grid):
+    """A node computes its reply when it is pulled, so only one reply need exist at a time.
+
+    An exception in a node is raised to the caller as it is.
+    """
+
+    def __init__(
+        self, nodes: int = 1, run_config: UserConfig | None = None, app: ClientApp = client_app
+    ) -> None:
+        _allow_messages()
+        self._app = app
+        self._run = Run.create_empty(_RUN_ID)
+        self._waiting: dict[str, Message] = {}
+        self._message_ids = map(str, itertools.count(1))
+        config = {**(run_config or {}), "engine": "local"}
+        self._contexts = {
+            node: Context(
+                _RUN_ID, node, {"partition-id": at, "num-partitions": nodes}, RecordDict(), config
+            )
+            for at, node in enumerate(range(_SERVER_ID + 1, _SERVER_ID + 1 + nodes))
+        }
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def get_node_ids(self) -> list[int]:
+        return list(self._contexts)
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        pushed = {next(self._message_ids): message for message in messages}
+        for message_id, message in pushed.items():
+            # Flower's own grids set the id this way too: it has no setter.
+            vars(message.metadata)["_message_id"] = message_id
+        self._waiting |= pushed
+        return list(pushed)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
+        for message_id in message_ids:
+            message = self._waiting.pop(message_id)
+            yield self._app(message, self._contexts[message.metadata.dst_node_id])
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> list[Message]:
+        # Not lazy: Flower's own strategies go through the replies more than once.
+        return list(self.pull_messages(self.push_messages(messages)))
+
+
+def _allow_messages() -> None:
+    """`Message` refuses to be made outside a Flower run until this internal state is set."""
+    try:
+        _ = TaskIdentity.run_id
+    except RuntimeError:
+        TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = _RUN_ID, 1, _SERVER_ID
