@@ -1,12 +1,96 @@
 """Options that settle what the reader cannot tell from a file."""
 
+import math
+from typing import Literal
+
+from pydantic import field_validator
+
 from common.config.base import Settings
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+_COLUMN_WORDS = ("user", "item", "rating", "time", "label", "prediction", "_")
 
 
 class ReadSettings(Settings):
-    """Shared by every command that reads data."""
+    """Shared by every command that reads data, and applied to all of its files."""
 
     encoding: str | None = None
-    """Text encoding of the files. Default: what a known layout declares, or UTF-8."""
+    """Text encoding of files whose layout declares none. Default: UTF-8."""
     scale: str | None = None
     """Lowest and highest possible rating, as in 1:5. A release needs it to be public."""
+    separator: str | None = None
+    """What separates fields: one character, ::, tab or space. Default: found in the file."""
+    decimal: Literal[".", ","] | None = None
+    """Decimal mark, for numbers such as 1,234 that could be read both ways."""
+    date_format: str | None = None
+    """How dates are spelled, as in %d/%m/%Y, where they could be read both ways."""
+    columns: str | None = None
+    """Order of the columns in a file with no header, as in item,user,_,rating,time (_ skips
+    one); or lists, where each line holds a user and then that user's items."""
+    user_column: str | None = None
+    """Name of the user column. Where files differ, list the names with commas."""
+    item_column: str | None = None
+    """Name of the item column."""
+    rating_column: str | None = None
+    """Name of the rating column."""
+    time_column: str | None = None
+    """Name of the time column, or none to read no times."""
+    truster_column: str | None = None
+    """Name of the column of a trust file that says who trusts."""
+    trustee_column: str | None = None
+    """Name of the column of a trust file that says who is trusted."""
+    tag_columns: str | None = None
+    """Columns of an item table to read as categories whatever they hold, listed with commas."""
+    implicit: bool = False
+    """Ignore the ratings: every row is an interaction."""
+
+    def declared_scale(self) -> tuple[float, float] | None:
+        return _parse_scale(self.scale) if self.scale else None
+
+    @field_validator("scale")
+    @classmethod
+    def _check_scale(cls, scale: str | None) -> str | None:
+        if scale:
+            _parse_scale(scale)
+        return scale
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("expected a text encoding, such as cp1252 or utf-16") from None
+        return encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator is None or separator == "::":
+            return separator
+        separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
+        if len(separator.encode()) != 1 or separator in '"\r\n':
+            raise ValueError("expected one ASCII character, ::, tab or space")
+        return separator
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: str | None) -> str | None:
+        if columns in (None, "lists"):
+            return columns
+        words = [word.strip() for word in str(columns).lower().split(",")]
+        named = [word for word in words if word != "_"]
+        if len(set(named)) < len(named) or not {"user", "item"} <= {*words} <= {*_COLUMN_WORDS}:
+            allowed = ", ".join(_COLUMN_WORDS)
+            raise ValueError(f"expected lists, or words from {allowed}, with user and item once")
+        return ",".join(words)
+
+
+def _parse_scale(scale: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, scale.split(":"))
+    except ValueError:
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise ValueError("expected the lowest and highest rating, as in 1:5")
+    return low, high

@@ -1,81 +1,26 @@
 """The one way in for ratings, item features, trust edges, pairs and predictions."""
 
-import gzip
-import importlib
-import io
-import os
-import zipfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from common.arrays import Texts
 from common.config.reading import ReadSettings
-from common.data.tables import Dataset, Items, Ratings, Trust
+from common.data.cells import read_finite, read_ids
+from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, Kind
+from common.data.downloads import resolve
+from common.data.formats import read_file, read_frame
+from common.data.interactions import build_ratings
+from common.data.item_table import build_items
+from common.data.layouts import brings, locate
+from common.data.sheet import Sheet
+from common.data.tables import Dataset, Items, Origin, Ratings, Trust
 from common.errors import InputError
 
 Source = str | Path | pd.DataFrame
-
-
-def _table(source: Any, names: list[str]) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        table = source.astype(str)
-    else:
-        path = Path(source) if isinstance(source, str) else source
-        if not path.is_file():
-            raise InputError(f"{path}: no such file")
-        raw = path.read_bytes()
-        raw = gzip.decompress(raw) if path.name.endswith(".gz") else raw
-        text = raw.decode("latin-1" if path.name in ("u.item", "movies.dat") else "utf-8-sig")
-        text = text.replace("::", "\t")
-        first = text.partition("\n")[0]
-        separator = "|" if path.name == "u.item" else next(s for s in "\t;, " if s in first)
-        header = 0 if "user" in first.lower() or "id" + separator in first.lower() else None
-        table = pd.read_csv(
-            io.StringIO(text), sep=separator, header=header, dtype=str, na_filter=False
-        )
-    return table.set_axis([*names, *map(str, range(99))][: table.shape[1]], axis=1)
-
-
-def read_ratings(source: Source, options: ReadSettings) -> Ratings:
-    table = _table(source, ["user", "item", "rating", "time"])
-    table = table.drop_duplicates(["user", "item"], keep="last")
-    users, user_ids = pd.factorize(table["user"], sort=True)
-    items, item_ids = pd.factorize(table["item"], sort=True)
-    values, times = (table[n].to_numpy(float) if n in table else None for n in ("rating", "time"))
-    if values is not None and (values == 1).all():
-        values = None
-    return Ratings(user_ids.to_numpy(object), item_ids.to_numpy(object), users, items, values, times)
-
-
-def read_items(source: Source, options: ReadSettings) -> Items:
-    table = _table(source, ["item", "title", "genres"])
-    if table.shape[1] == 24:
-        flags = table.iloc[:, 5:].to_numpy() == "1"
-        tags = [tuple(f"genres={g}" for g in np.flatnonzero(row)) for row in flags]
-    else:
-        tags = [tuple(f"genres={g}" for g in row.split("|")) for row in table["genres"]]
-    years = table["title"].str.extract(r"\((\d{4})\)")[0].astype(float).to_numpy()
-    return Items(table["item"].to_numpy(object), table["title"].to_numpy(object), years, tags)
-
-
-def read_trust(source: Source, options: ReadSettings) -> Trust:
-    table = _table(source, ["a", "b"]).drop_duplicates(["a", "b"]).query("a != b")
-    return Trust(table["a"].to_numpy(object), table["b"].to_numpy(object))
-
-
-def read_pairs(source: Source, options: ReadSettings) -> pd.DataFrame:
-    return _table(source, ["user", "item"])[["user", "item"]]
-
-
-def read_predictions(source: Source, options: ReadSettings) -> pd.DataFrame:
-    return _table(source, ["user", "item", "prediction"]).astype({"prediction": float})
-
-
-def require_values(ratings: Ratings, name: str) -> None:
-    if ratings.values is None:
-        raise InputError(f"{name} has no ratings: use `coldframe transfer` for implicit data")
+_DEMOS = ("demo", "demo-source", "demo-target")
 
 
 def read_dataset(
@@ -85,38 +30,131 @@ def read_dataset(
     items: Source | None = None,
     social: Source | None = None,
 ) -> Dataset:
+    """Read a known name, file, folder, archive or frame, with the tables that come with it.
+
+    `items` and `social` take the place of those that a folder or archive brings.
+    """
     if isinstance(data, Dataset):
-        return data
-    name, scale = "frame", None
-    found: Any = data
-    if not isinstance(data, pd.DataFrame):
-        name = Path(data).name
-        if name.startswith("demo") and not Path(data).exists():
-            if name == "demo":
-                return importlib.import_module("common.data.demo").demo_dataset()
-            return importlib.import_module("common.data.demo_domains").demo_domain(name)
-        home = Path(os.environ.get("COLDFRAME_DATA", "."))
-        places = (Path(data), home / data, home / f"{data}.zip")
-        found = next((place for place in places if place.exists()), Path(data))
-        if found.suffix == ".zip":
-            found = next(zipfile.Path(found).iterdir())
-        if found.is_dir():
-            files = {file.name: file for file in found.iterdir()}
-            ratings = ("u.data", "ratings.dat", "ratings.csv", "ratings.txt")
-            found = next(files[n] for n in ratings if n in files)
-            known = (files[n] for n in ("u.item", "movies.dat", "movies.csv") if n in files)
-            items = next(known, None) if items is None else items
-            social = files.get("trust.txt") if social is None else social
-        scale = {"ratings.txt": (0.5, 4.0), "ratings.csv": (0.5, 5.0)}.get(found.name)
-        if found.name in ("u.data", "u1.base", "ratings.dat"):
-            scale = (1.0, 5.0)
-    if options.scale:
-        low, high = options.scale.split(":")
-        scale = (float(low), float(high))
-    return Dataset(
-        name,
-        read_ratings(found, options),
-        None if items is None else read_items(items, options),
-        None if social is None else read_trust(social, options),
-        scale,
-    )
+        dataset = data
+    elif isinstance(data, str) and data in _DEMOS:
+        dataset = _demo(data, options)
+    else:
+        source = _resolved(data)
+        sheets = _sheets(source, DATA, options)
+        ratings, scale = build_ratings(sheets, options, may_be_labels=True)
+        name = "frame" if isinstance(data, pd.DataFrame) else Path(data).absolute().name
+        dataset = Dataset(name, ratings, scale=scale, origins=tuple(s.origin() for s in sheets))
+        if isinstance(source, Path):
+            items = source if items is None and brings(source, ITEMS) else items
+            social = source if social is None and brings(source, TRUST) else social
+    if items is not None:
+        table, origin = build_items(_sheet(items, ITEMS, options), options)
+        _require_shared(origin, "item", table.ids, dataset.ratings.item_ids)
+        dataset = replace(dataset, items=table, origins=(*dataset.origins, origin))
+    if social is not None:
+        trust, origin = _build_trust(_sheet(social, TRUST, options), options)
+        users = np.concatenate([trust.trusters, trust.trustees])
+        _require_shared(origin, "user", users, dataset.ratings.user_ids)
+        dataset = replace(dataset, trust=trust, origins=(*dataset.origins, origin))
+    return dataset
+
+
+def read_ratings(source: Source, options: ReadSettings) -> Ratings:
+    """Read a test set or a history, where ratings that are all 1 are still ratings."""
+    return build_ratings(_sheets(source, RATINGS, options), options, may_be_labels=False)[0]
+
+
+def read_items(source: Source, options: ReadSettings) -> Items:
+    return build_items(_sheet(source, ITEMS, options), options)[0]
+
+
+def read_trust(source: Source, options: ReadSettings) -> Trust:
+    return _build_trust(_sheet(source, TRUST, options), options)[0]
+
+
+def read_pairs(source: Source, options: ReadSettings) -> pd.DataFrame:
+    """Columns user and item, in the order of the file and with any repeats."""
+    return _id_columns(_sheet(source, PAIRS, options), "user", "item")
+
+
+def read_predictions(source: Source, options: ReadSettings) -> pd.DataFrame:
+    """Columns user, item and prediction, in the order of the file and with any repeats."""
+    sheet = _sheet(source, PREDICTIONS, options)
+    pairs = _id_columns(sheet, "user", "item")
+    return pairs.assign(prediction=read_finite(sheet, "prediction", options))
+
+
+def require_values(ratings: Ratings, name: str) -> None:
+    """Refuse implicit data where a rating model needs ratings."""
+    if ratings.values is None:
+        raise InputError(
+            f"{name} holds interactions but no ratings, and this model predicts ratings. To rank "
+            "items, use `coldframe transfer --target`. If it does have ratings, name their column "
+            "with --rating-column, or give --scale 0:1 if they are 0 and 1"
+        )
+
+
+def _demo(name: str, options: ReadSettings) -> Dataset:
+    if name == "demo":
+        from common.data.demo import demo_dataset
+
+        dataset = demo_dataset()
+    else:
+        from common.data.demo_domains import demo_domain
+
+        dataset = demo_domain(name)
+    values, scale = dataset.ratings.values, options.declared_scale()
+    if values is None or options.implicit:
+        return replace(dataset, ratings=replace(dataset.ratings, values=None), scale=None)
+    if scale and not scale[0] <= values.min() <= values.max() <= scale[1]:
+        raise InputError(f"{name} has ratings off --scale {options.scale}")
+    return replace(dataset, scale=scale or dataset.scale)
+
+
+def _resolved(source: object) -> Path | pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if isinstance(source, str | Path):
+        return resolve(source)
+    raise InputError(f"expected a name, a path or a pandas frame, not {type(source).__name__}")
+
+
+def _sheets(source: Source, kind: Kind, options: ReadSettings) -> list[Sheet]:
+    found = _resolved(source)
+    if isinstance(found, pd.DataFrame):
+        return [read_frame(found, kind, options)]
+    return [read_file(file, kind, options, layout) for file, layout in locate(found, kind)]
+
+
+def _sheet(source: Source, kind: Kind, options: ReadSettings) -> Sheet:
+    first, *others = _sheets(source, kind, options)
+    if others:
+        raise InputError(f"{source} holds several files of {kind.noun}: name one, as {first.name}")
+    return first
+
+
+def _id_columns(sheet: Sheet, *roles: str) -> pd.DataFrame:
+    return pd.DataFrame({role: read_ids(sheet, role) for role in roles}).astype("str")
+
+
+def _build_trust(sheet: Sheet, options: ReadSettings) -> tuple[Trust, Origin]:
+    edges = _id_columns(sheet, "truster", "trustee")
+    edges["weight"] = read_finite(sheet, "weight", options) if "weight" in sheet else 1.0
+    repeated = edges.duplicated(["truster", "trustee"], keep="last")
+    loops = ~repeated & (edges["truster"] == edges["trustee"])
+    distrust = ~repeated & ~loops & (edges["weight"] <= 0)
+    sheet.dropped["repeated edges (the last wins)"] = int(repeated.sum())
+    sheet.dropped["edges from a user to the same user"] = int(loops.sum())
+    sheet.dropped["edges with a weight of 0 or less"] = int(distrust.sum())
+    edges = edges[~(repeated | loops | distrust)]
+    trust = Trust(edges["truster"].to_numpy(object), edges["trustee"].to_numpy(object))
+    return trust, sheet.origin()
+
+
+def _require_shared(origin: Origin, role: str, ids: Texts, rated: Texts) -> None:
+    """A side table that matches no rating is the wrong file, or spells its ids another way."""
+    if len(ids) and set(ids).isdisjoint(rated):
+        raise InputError(
+            f"{origin.name} shares no {role} id with the ratings: it has ids like {ids[0]!r}, and "
+            f"they have ids like {rated[0]!r}"
+        )

@@ -57,6 +57,21 @@ class Trust:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """What was understood of one file.
+
+    `columns` pairs each column's name with what it was read as (None: ignored). `dropped` counts
+    what was left out or merged, by the reason.
+    """
+
+    name: str
+    format: str
+    columns: list[tuple[str, str | None]]
+    rows: int
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Ratings with whatever came with them.
 
@@ -70,3 +85,4 @@ class Dataset:
     trust: Trust | None = None
     scale: tuple[float, float] | None = None
     synthetic: bool = False
+    origins: tuple[Origin, ...] = ()

@@ -1,0 +1,67 @@
+"""What the reader makes of a data set."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from common.config.reading import ReadSettings
+from common.data.reader import Source, read_dataset
+from common.data.tables import Dataset, Items, Ratings, Trust
+
+
+def inspect(
+    data: Source | Dataset = "demo",
+    *,
+    items: Source | None = None,
+    social: Source | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Read data as every command does, and describe it.
+
+    `options` are the reading options, such as `user_column="who"`. The result holds the counts,
+    the scale and, under "files", each file's format and columns and what was dropped from it.
+    """
+    dataset = read_dataset(data, ReadSettings.build(options), items=items, social=social)
+    ratings, values = dataset.ratings, dataset.ratings.values
+    per_user = np.bincount(ratings.users, minlength=len(ratings.user_ids))
+    return {
+        "name": dataset.name,
+        "synthetic": dataset.synthetic,
+        "users": len(ratings.user_ids),
+        "items": len(ratings.item_ids),
+        "interactions": len(ratings),
+        "rating_min": None if values is None else float(values.min()),
+        "rating_max": None if values is None else float(values.max()),
+        "rating_mean": None if values is None else float(values.mean()),
+        "scale": dataset.scale and list(dataset.scale),
+        "per_user": {
+            "min": int(per_user.min()),
+            "median": float(np.median(per_user)),
+            "max": int(per_user.max()),
+        },
+        "has_times": ratings.times is not None,
+        "item_features": dataset.items and _describe_items(dataset.items, ratings),
+        "trust": dataset.trust and _describe_trust(dataset.trust, ratings),
+        "files": [asdict(origin) for origin in dataset.origins],
+    }
+
+
+def _describe_items(items: Items, ratings: Ratings) -> dict[str, Any]:
+    return {
+        "items": len(items.ids),
+        "rated_items_missing": len(set(ratings.item_ids).difference(items.ids)),
+        "with_title": int(np.count_nonzero(items.titles != "")),
+        "with_year": int(np.count_nonzero(~np.isnan(items.years))),
+        "tags": len({tag for tags in items.tags for tag in tags}),
+        "numbers": list(items.numbers),
+    }
+
+
+def _describe_trust(trust: Trust, ratings: Ratings) -> dict[str, Any]:
+    users = {*trust.trusters, *trust.trustees}
+    return {
+        "edges": len(trust.trusters),
+        "users": len(users),
+        "users_without_ratings": len(users.difference(ratings.user_ids)),
+    }

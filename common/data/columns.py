@@ -1,0 +1,213 @@
+"""Which column is which: by its usual name, by an option, or by its position."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from common.config.reading import ReadSettings
+from common.errors import InputError
+
+Row = Sequence[str]
+HEADER_SEARCH_ROWS = 30
+
+# Names as `plain` leaves them. Where a table has several for one role, the earliest here wins.
+_USER = (
+    "userid user uid reviewerid customerid visitorid memberid profileid personid useridx "
+    "userindex userno clientid reviewer customer visitor member username"
+)
+_ITEM = (
+    "itemid item iid movieid parentasin asin isbn productid bookid businessid filmid animeid "
+    "songid trackid gameid articleid videoid recipeid jokeid artistid itemidx itemindex itemno "
+    "sku product movie film book song track game"
+)
+_RATING = "rating ratings bookrating overall stars starrating userrating ratingvalue rate score"
+_TIME = (
+    "timestamp unixreviewtime time datetime date ts unixtime unixtimestamp ratedat createdat "
+    "ratingdate reviewdate"
+)
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a table is read as.
+
+    `names` gives each role's usual names, in the order of a table with no header; the first
+    `required` roles must be there. Options hold for all the files of a command, so only the
+    `main` one must obey them; the others follow them where they fit.
+    """
+
+    noun: str
+    names: dict[str, str]
+    required: int = 2
+    main: bool = False
+
+
+RATINGS = Kind(
+    "ratings",
+    {
+        "user": _USER,
+        "item": f"{_ITEM} title movietitle",
+        "rating": _RATING,
+        "time": _TIME,
+        "label": "label click clicked clicks isclick accessed liked like interaction purchased",
+    },
+)
+DATA = replace(RATINGS, main=True)
+PAIRS = Kind("pairs", {role: RATINGS.names[role] for role in ("user", "item")})
+PREDICTIONS = Kind(
+    "predictions",
+    PAIRS.names | {"prediction": "prediction predicted predictedrating pred est score rating"},
+    required=3,
+)
+ITEMS = Kind(
+    "items",
+    {
+        "item": _ITEM.replace(" sku ", " sku id ") + " title",
+        "title": "title movietitle booktitle name itemname productname moviename",
+        "year": "year releaseyear yearofpublication publicationyear releasedate released",
+    },
+    required=1,
+)
+TRUST = Kind(
+    "trust edges",
+    {
+        "truster": "truster trusterid trustor trustorid source sourceid sourceuserid src from "
+        f"fromuser follower followerid user1 userid1 usera {_USER}",
+        "trustee": "trustee trusteeid target targetid targetuserid dst to touser followee "
+        "followeeid friend friendid trusted trusteduser user2 userid2 userb",
+        "weight": "trust trustvalue weight value sign",
+    },
+)
+
+
+def plain(name: str) -> str:
+    """A column's name without case, punctuation or a RecBole type."""
+    return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())
+
+
+def listed(option: str | None) -> list[str]:
+    """The column names in an option, plain."""
+    return [plain(name) for name in option.split(",")] if option else []
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?", cell.strip()) is not None
+
+
+def match_names(header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
+    """The position of each role that `header` names."""
+    names = [plain(name) for name in header]
+    chosen = {role: _chosen(role, options) for role in kind.names}
+    usual = {role: words.split() for role, words in kind.names.items() if chosen[role] != ["none"]}
+    found: dict[str, int] = {}
+    for role, candidates in [*chosen.items(), *usual.items()]:
+        for position in (names.index(name) for name in candidates if name in names):
+            if position not in found.values():
+                found.setdefault(role, position)
+    return found
+
+
+def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int | None:
+    """The row that names most of the columns, looked for above the first row of data."""
+    best, most = None, 0
+    for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+        named = match_names(row, kind, options)
+        # Settings above a table come as "name, value"; data is wider or starts with an id.
+        if not named and len(row) > 1 and all(map(str.strip, row)) and _is_data(row):
+            break
+        enough = len(named) > 1 or not any(map(is_number, row))
+        if enough and len(named) > most:
+            best, most = position, len(named)
+    return best
+
+
+def roles_by_name(place: str, header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
+    found = match_names(header, kind, options)
+    names = [plain(name) for name in header]
+    shown = ", ".join(repr(name.strip()[:40]) for name in header[:12])
+    for index, role in enumerate(kind.names):
+        chosen = _chosen(role, options)
+        if kind.main and chosen and not {"none", *names} & {*chosen}:
+            raise InputError(f"{place}: --{role}-column names none of the columns {shown}")
+        if role in found and names.count(names[found[role]]) > 1:
+            raise InputError(f"{place}: two columns are named {header[found[role]]!r}")
+        if role not in found and index < kind.required:
+            fix = "call it prediction" if role == "prediction" else f"name it with --{role}-column"
+            raise InputError(f"{place}: no {role} column among {shown}; {fix}")
+    return found
+
+
+def names_by_position(
+    place: str, rows: Sequence[Row], kind: Kind, options: ReadSettings
+) -> list[str]:
+    """Names for the columns of a table that has no header."""
+    width = len(rows[0])
+    while width > 1 and not any(row[width - 1].strip() for row in rows if len(row) >= width):
+        width -= 1
+    if width < kind.required:
+        raise InputError(
+            f"{place}: {kind.noun} need {kind.required} columns, and this has {width}; if fields "
+            "are separated in an unusual way, give --separator"
+        )
+    if options.columns and options.columns != "lists" and "user" in kind.names:
+        names = options.columns.split(",")
+        if kind.main and len(names) > width:
+            raise InputError(f"{place}: --columns lists {len(names)} columns, and this has {width}")
+    elif _looks_like_names(rows):
+        shown = ", ".join(repr(cell.strip()[:40]) for cell in rows[0][:12])
+        first = next(iter(kind.names))
+        fix = "give --columns, as in user,item" if first == "user" else "add a header"
+        raise InputError(
+            f"{place}: cannot tell the columns of {shown}; if these are names, choose with "
+            f"--{first}-column and the like; if they are data, {fix}"
+        )
+    else:
+        names = _usual_order(place, [row for row in rows if len(row) >= width], width, kind)
+    names = [*names, *"_" * width][:width]
+    return [f"column {at + 1}" if name == "_" else name for at, name in enumerate(names)]
+
+
+def has_amazon_ids(rows: Sequence[Row], user: int, item: int) -> bool:
+    return all(
+        re.fullmatch(r"A[0-9A-Z]{9,}|#oc-\w+", row[user])
+        and re.fullmatch(r"B[0-9A-Z]{9}|\d{9}[\dX]", row[item])
+        for row in rows
+        if len(row) > 1
+    )
+
+
+def _chosen(role: str, options: ReadSettings) -> list[str]:
+    return listed(getattr(options, f"{role}_column", None))
+
+
+def _is_data(row: Row) -> bool:
+    return is_number(row[0]) or (len(row) > 2 and any(map(is_number, row)))
+
+
+def _looks_like_names(rows: Sequence[Row]) -> bool:
+    first, below = rows[0], rows[1:2]
+    if any(map(is_number, first)):
+        return False
+    return not re.search(r"\d", "".join(first)) or any(any(map(is_number, r)) for r in below)
+
+
+def _usual_order(place: str, rows: Sequence[Row], width: int, kind: Kind) -> list[str]:
+    if kind is ITEMS:
+        return ["item", "title"] if width > 1 and _are_titles([r[1] for r in rows]) else ["item"]
+    if kind is TRUST:
+        return ["truster", "trustee", "trust"]
+    if width > (3 if kind is PREDICTIONS else 4):
+        raise InputError(
+            f"{place}: {width} columns and no header; give their order with --columns, as in "
+            "user,item,_,rating, or --columns lists for a user and that user's items on each line"
+        )
+    # Amazon's 2018 files put the item first.
+    ids = ["item", "user"] if has_amazon_ids(rows, user=1, item=0) else ["user", "item"]
+    if width > 2 and all(re.match(r"\s*(\d{9}|\d+[-/.]\d+[-/.]\d+)", row[2]) for row in rows):
+        return [*ids, "time", "rating"]
+    return [*ids, "rating", "time"]
+
+
+def _are_titles(cells: list[str]) -> bool:
+    plain_text = not any("|" in cell for cell in cells) and not all(map(is_number, cells))
+    return plain_text and len(set(cells)) > 0.9 * len(cells)

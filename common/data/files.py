@@ -1,0 +1,163 @@
+"""Files on disk or inside archives, as streams. Nothing is ever unpacked to disk."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, cast
+
+import numpy as np
+
+from common.data import limits
+from common.errors import InputError
+
+BLOCK_LENGTH = 2**20
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+_TAR_ENDINGS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_DAMAGE = (EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+
+
+@dataclass(frozen=True)
+class File:
+    """`path` is where users would look for it: for a member, it runs through the archive."""
+
+    path: PurePosixPath
+    open_raw: Callable[[], AbstractContextManager[IO[bytes]]]
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        """The name in lower case, without the ending of a compressed file."""
+        path = PurePosixPath(self.path.name.lower())
+        return path.stem if path.suffix in _DECOMPRESSORS else path.name
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        decompress = _DECOMPRESSORS.get(self.path.suffix.lower(), lambda stream: stream)
+        with _reading(self.path), self.open_raw() as raw, decompress(raw) as stream:
+            yield stream
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines as UTF-8, each ending in a bare line feed."""
+
+    text: bytes
+    lines: range
+
+
+def is_collection(path: Path) -> bool:
+    return path.is_dir() or path.name.lower().endswith((".zip", *_TAR_ENDINGS))
+
+
+def single_file(path: Path) -> File:
+    if path.is_file():
+        limits.check_unpacked_size(str(path), path.stat().st_size)
+        return File(PurePosixPath(path), lambda: path.open("rb"))
+    # A pipe can be read only once, and the reader makes several passes.
+    with _reading(path), path.open("rb") as pipe:
+        content = io.BytesIO()
+        while chunk := pipe.read(BLOCK_LENGTH):
+            content.write(chunk)
+            limits.check_unpacked_size(str(path), content.tell())
+    return File(PurePosixPath(path), lambda: io.BytesIO(content.getvalue()))
+
+
+def list_files(path: Path) -> list[File]:
+    """The files of an archive, or those of a folder and of the folders just below it."""
+    with _reading(path):
+        if path.is_dir():
+            found = sorted([*path.glob("*"), *path.glob("*/*")])
+            return [File(PurePosixPath(f), partial(f.open, "rb")) for f in found if f.is_file()]
+        is_zip = path.suffix.lower() == ".zip"
+        files, total = [], 0
+        for name, size in _zip_members(path) if is_zip else _tar_members(path):
+            total += size
+            limits.check_unpacked_size(str(path), total)
+            opener = partial(_open_zipped if is_zip else _open_tarred, path, name)
+            files.append(File(PurePosixPath(f"{path}/{name}"), opener))
+        return files
+
+
+def read_blocks(file: File, encoding: str) -> Generator[Block]:
+    """Decode a text file piece by piece, within the limits."""
+    codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+    line, size = 1, 0
+    with file.open() as raw, io.TextIOWrapper(raw, codec, "surrogateescape") as stream:
+        while True:
+            try:
+                body, rest = stream.read(BLOCK_LENGTH), stream.readline(limits.MAX_LINE_LENGTH)
+                text = (body + rest).encode()
+            except UnicodeEncodeError as error:
+                line += error.object.count("\n", 0, error.start)
+                raise _not_text(file, line, encoding) from None
+            except UnicodeError:
+                raise _not_text(file, line, encoding) from None
+            if not text:
+                return
+            if b"\0" in text:
+                raise _not_text(file, line + text.count(b"\n", 0, text.index(0)), encoding)
+            text += b"" if text.endswith(b"\n") else b"\n"
+            end = line + int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            size += len(text)
+            last_length = len(body.rpartition("\n")[2]) + len(rest)
+            limits.check_line_length(f"{file}, line {end - 1}", last_length)
+            limits.check_rows(str(file), end - 1)
+            limits.check_unpacked_size(str(file), size)
+            yield Block(text, range(line, end))
+            line = end
+
+
+def _not_text(file: File, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{file}, line {line}: this is not {encoding} text; if it is text in another encoding, "
+        "name that with --encoding (Excel writes cp1252 or utf-16)"
+    )
+
+
+@contextmanager
+def _reading(path: Path | PurePosixPath) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is cut off or damaged: {error}") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}") from error
+
+
+def _zip_members(path: Path) -> Iterator[tuple[str, int]]:
+    with zipfile.ZipFile(path) as archive:
+        yield from ((m.filename, m.file_size) for m in archive.infolist() if not m.is_dir())
+
+
+def _tar_members(path: Path) -> Iterator[tuple[str, int]]:
+    with tarfile.open(path) as archive:
+        yield from ((member.name, member.size) for member in archive if member.isfile())
+
+
+def _open_zipped(path: Path, name: str) -> IO[bytes]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.open(name)
+    except RuntimeError as error:  # A password, or a compression method that Python lacks.
+        raise InputError(f"{path} must be unpacked first: {error}") from error
+
+
+@contextmanager
+def _open_tarred(path: Path, name: str) -> Iterator[IO[bytes]]:
+    with tarfile.open(path) as archive:
+        yield cast(IO[bytes], archive.extractfile(name))

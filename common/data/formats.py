@@ -1,0 +1,176 @@
+"""From a file of any format, or a frame, to a sheet."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from common.config.reading import ReadSettings
+from common.data import limits
+from common.data.columns import HEADER_SEARCH_ROWS, Kind, find_header, match_names, roles_by_name
+from common.data.delimited import read_delimited
+from common.data.files import Block, File, read_blocks
+from common.data.layouts import Layout
+from common.data.sheet import Heading, Sheet, find_heading
+from common.errors import InputError
+
+# Numbers stay text, so that an id is kept as written.
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+
+
+def read_file(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> Sheet:
+    if file.name.endswith((".parquet", ".pq")):
+        sheet = _read_parquet(file, kind, options)
+    elif file.name.endswith((".xlsx", ".xlsm")):
+        sheet = _read_workbook(file, kind, options)
+    elif file.name.endswith((".xls", ".ods", ".mat", ".npz", ".npy", ".pkl", ".7z", ".rar")):
+        raise InputError(f"{file}: this format is not read; save the table as CSV, xlsx or Parquet")
+    else:
+        sheet = _read_text(file, kind, options, layout)
+    if layout.name:
+        sheet.format = f"{layout.name}: {sheet.format}"
+    sheet.heading = replace(sheet.heading, scale=layout.scale or sheet.heading.scale)
+    return sheet
+
+
+def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
+    name = f"the frame of {kind.noun}"
+    limits.check_rows(name, len(frame))
+    if any(level is not None and level not in frame.columns for level in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    heading = _named_heading(name, frame.head(HEADER_SEARCH_ROWS), kind, options)
+    wanted = heading.wanted(kind)
+    cells = frame.iloc[:, wanted].set_axis(wanted, axis=1).reset_index(drop=True)
+    return Sheet(name, "pandas frame", heading, cells, "position")
+
+
+def _named_heading(name: str, head: pd.DataFrame, kind: Kind, options: ReadSettings) -> Heading:
+    """The heading of a format whose columns always have labels, if only 0, 1, 2."""
+    names = [str(label) for label in head.columns]
+    limits.check_columns(name, len(names))
+    if head.empty:
+        raise InputError(f"{name} has no data")
+    if names == [str(at) for at in range(len(names))]:
+        heading = find_heading(f"{name}, row", _as_rows(head), kind, options, Layout())
+        if heading.start == 0:
+            return heading
+    return Heading(names, roles_by_name(name, names, kind, options))
+
+
+def _as_rows(frame: pd.DataFrame) -> list[list[str]]:
+    return [list(row) for row in frame.astype("str").fillna("").to_numpy()]
+
+
+def _read_text(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> Sheet:
+    encoding = layout.encoding or options.encoding or "UTF-8"
+    # This first pass keeps nothing, so a file past a limit is refused before it fills memory.
+    opening = b""
+    for block in read_blocks(file, encoding):
+        opening = opening or block.text.lstrip()[:64]
+    if not opening:
+        raise InputError(f"{file}, line 1: the file is empty")
+    blocks = read_blocks(file, encoding)
+    is_json = opening.lstrip(b"[ \t\n").startswith(b"{")
+    if is_json or file.name.endswith((".json", ".jsonl", ".ndjson")):
+        batches = _json_array if opening.startswith(b"[") else _json_lines
+        unit = "record" if opening.startswith(b"[") else "line"
+        return _read_records(str(file), batches(str(file), blocks), unit, kind, options)
+    return read_delimited(str(file), blocks, kind, options, layout)
+
+
+def _json_lines(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
+    for block in blocks:
+        lines = zip(block.lines, block.text.decode().split("\n"), strict=False)
+        if records := {at: _decode(name, at, line) for at, line in lines if line.strip()}:
+            yield records
+
+
+def _json_array(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
+    text = b"".join(block.text for block in blocks).decode()
+    yield dict(enumerate(_decode(name, 1, text), 1))
+
+
+def _decode(name: str, line: int, text: str) -> Any:
+    try:
+        return _JSON.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"{name}, line {line + error.lineno - 1}"
+        raise InputError(f"{place}: not valid JSON: {error.msg} (column {error.colno})") from None
+    except RecursionError:
+        raise InputError(f"{name}, line {line}: the JSON is nested too deeply") from None
+
+
+def _read_records(
+    name: str, batches: Iterator[dict[int, Any]], unit: str, kind: Kind, options: ReadSettings
+) -> Sheet:
+    def objects(batch: dict[int, Any]) -> list[dict[str, Any]]:
+        for at, record in batch.items():
+            if not isinstance(record, dict):
+                raise InputError(f"{name}, {unit} {at}: expected a JSON object, in braces")
+        return list(batch.values())
+
+    first = next(batches)
+    names = list(dict.fromkeys(chain.from_iterable(objects(first))))
+    if not names:
+        raise InputError(f"{name}, line 1: the file holds no data")
+    limits.check_columns(name, len(names))
+    place = f"{name}, {unit} {next(iter(first))}"
+    heading = Heading(names, roles_by_name(place, names, kind, options))
+    wanted = heading.wanted(kind)
+    keys = [names[at] for at in wanted]
+    parts = (pd.DataFrame(objects(batch), list(batch), keys) for batch in chain([first], batches))
+    return Sheet(name, "JSON", heading, pd.concat(parts).set_axis(wanted, axis=1), unit)
+
+
+def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
+    import pyarrow.parquet
+
+    name = str(file)
+    try:
+        with file.open() as stream, pyarrow.parquet.ParquetFile(stream) as parquet:
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            limits.check_rows(name, parquet.metadata.num_rows)
+            limits.check_unpacked_size(name, sum(group.total_byte_size for group in groups))
+            names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
+            head = next(parquet.iter_batches(HEADER_SEARCH_ROWS, None, names, False), None)
+            if head is None:
+                raise InputError(f"{name} has no data")
+            heading = _named_heading(name, head.to_pandas(ignore_metadata=True), kind, options)
+            wanted = heading.wanted(kind)
+            table = parquet.read([names[at] for at in wanted], use_threads=False)
+    except pa.ArrowException as error:
+        raise InputError(f"{name} is cut off, damaged or not Parquet: {error}") from error
+    cells = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    cells.index += 1
+    return Sheet(name, "Parquet", heading, cells.set_axis(wanted, axis=1), "row")
+
+
+def _read_workbook(file: File, kind: Kind, options: ReadSettings) -> Sheet:
+    """Read the worksheet whose header names most of the columns, or else the first."""
+    with file.open() as stream, warnings.catch_warnings(action="ignore"):
+        members = zipfile.ZipFile(stream).infolist()
+        limits.check_unpacked_size(str(file), sum(member.file_size for member in members))
+        try:
+            grids = pd.read_excel(
+                stream, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+            )
+        except (KeyError, ValueError, SyntaxError) as error:
+            raise InputError(f"{file} is damaged or not a workbook: {error}") from error
+    heads = {title: _as_rows(grid.head(2 * HEADER_SEARCH_ROWS)) for title, grid in grids.items()}
+
+    def fit(title: str) -> int:
+        header = find_header(heads[title], kind, options)
+        return 0 if header is None else len(match_names(heads[title][header], kind, options))
+
+    title = max(heads, key=fit)
+    name = f"{file}, sheet {title!r}"
+    heading = find_heading(f"{name}, row", heads[title], kind, options, Layout())
+    cells = grids[title].iloc[heading.start :, heading.wanted(kind)].astype("str")
+    cells.index += 1
+    return Sheet(name, "xlsx", heading, cells, "row")

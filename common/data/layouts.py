@@ -1,0 +1,110 @@
+"""What publishers declare about their files, and which file of a folder holds what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from common.data.columns import ITEMS, TRUST, Kind
+from common.data.files import File, is_collection, list_files, single_file
+from common.errors import InputError
+
+ML_100K_GENRES = (
+    "unknown|Action|Adventure|Animation|Children's|Comedy|Crime|Documentary|Drama|Fantasy|"
+    "Film-Noir|Horror|Musical|Mystery|Romance|Sci-Fi|Thriller|War|Western"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Facts about one file. `columns` names those of a file that has no header."""
+
+    name: str = ""
+    encoding: str | None = None
+    separator: str | None = None
+    columns: tuple[str, ...] = ()
+    scale: tuple[float, float] | None = None
+    quoted: bool = True
+    escape: str | None = None
+
+
+_RATED = ("user", "item", "rating", "time")
+_U_ITEM = ("item", "title", "release date", "video release date", "url")
+_U_GENRES = tuple(f"genres={genre}" for genre in ML_100K_GENRES.split("|"))
+_BY_FILE_NAME = {
+    r"u\.data|u[1-5ab]\.(base|test)": Layout("MovieLens 100K", "latin-1", None, _RATED, (1, 5)),
+    r"u\.item": Layout("MovieLens 100K", "latin-1", "|", _U_ITEM + _U_GENRES, quoted=False),
+    r"bx-.*\.csv": Layout("Book-Crossing", "latin-1", escape="\\"),
+    r".*\.(inter|item|net)": Layout("RecBole", quoted=False),
+}
+
+# For each kind of table, the usual file names, best first.
+_ENDING = r"\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|pq|xlsx|inter|item|net)"
+_RATINGS_FILES = (
+    r"u\.data",
+    rf"(ratings?|interactions|bx-book-ratings){_ENDING}",
+    r".*\.inter",
+    rf"(train|valid|test){_ENDING}",
+)
+_ITEMS_FILES = (r"u\.item", rf"(movies|items|books|bx-books){_ENDING}", r".*\.item")
+_TRUST_FILES = (rf"(trusts?|social|trustnetwork|user_friends){_ENDING}", r".*\.net")
+_PART = rf"(.*\.)?(train|valid|test){_ENDING}"
+_DATA_FILE = rf"u\.(data|item)|(?!readme|license|\.|~\$).*{_ENDING}"
+
+
+def locate(path: Path, kind: Kind) -> list[tuple[File, Layout]]:
+    """The file at `path`, or those in a folder or archive that together hold `kind`."""
+    if not is_collection(path):
+        beside = [PurePosixPath(other) for other in path.parent.glob("*.[dc][as][tv]")]
+        file = single_file(path)
+        return [(file, _layout(file, beside))]
+    files = _data_files(path)
+    found = _matching(files, kind) or files
+    is_split = all(re.fullmatch(_PART, file.name) for file in found)
+    if not found or (len(found) > 1 and not is_split):
+        names = ", ".join(file.path.name for file in found[:8])
+        problem = f"name one of its files: {names}" if found else "it holds no table"
+        raise InputError(f"{path}: cannot tell where the {kind.noun} are; {problem}")
+    return [(file, _layout(file, [other.path for other in files])) for file in found]
+
+
+def brings(path: Path, kind: Kind) -> bool:
+    """Whether a folder or archive has a file that is named as item or trust files are."""
+    return is_collection(path) and len(_matching(_data_files(path), kind)) == 1
+
+
+def _data_files(path: Path) -> list[File]:
+    """The tables nearest the top, so that a folder around them changes nothing."""
+    files = [file for file in list_files(path) if re.fullmatch(_DATA_FILE, file.name)]
+    top = min((len(file.path.parts) for file in files), default=0)
+    files = [file for file in files if len(file.path.parts) == top]
+    folders = sorted({str(file.path.parent) for file in files})
+    if len(folders) > 1:
+        raise InputError(f"{path} holds several data sets; name one: {', '.join(folders[:8])}")
+    return files
+
+
+def _matching(files: list[File], kind: Kind) -> list[File]:
+    patterns = _ITEMS_FILES if kind is ITEMS else _TRUST_FILES if kind is TRUST else _RATINGS_FILES
+    for pattern in patterns:
+        if found := [file for file in files if re.fullmatch(pattern, file.name)]:
+            return found
+    return []
+
+
+def _layout(file: File, beside: Sequence[PurePosixPath]) -> Layout:
+    names = {path.name.lower() for path in beside}
+    folder = str(file.path.parent).lower()
+    if file.name in ("ratings.dat", "movies.dat"):
+        # Only the 1M set has users.dat. The 10M scale, with half stars, covers both.
+        layout = Layout("MovieLens 10M", None, scale=(0.5, 5))
+        if "users.dat" in names or folder.endswith("ml-1m"):
+            layout = Layout("MovieLens 1M", "latin-1", scale=(1, 5))
+        columns = _RATED if file.name == "ratings.dat" else ("item", "title", "genres")
+        return replace(layout, columns=columns)
+    if file.name in ("ratings.csv", "movies.csv") and {"movies.csv", "links.csv"} <= names:
+        return Layout("MovieLens", "utf-8", scale=(0.5, 5))
+    if file.name == "ratings.txt" and "filmtrust" in folder:
+        return Layout("FilmTrust", "utf-8", None, _RATED[:3], (0.5, 4))
+    known = (layout for name, layout in _BY_FILE_NAME.items() if re.fullmatch(name, file.name))
+    return next(known, Layout())

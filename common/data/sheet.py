@@ -1,0 +1,116 @@
+"""A table as it was found, whatever its format, with each row's place kept for messages."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from common.arrays import Bools
+from common.config.reading import ReadSettings
+from common.data import columns, limits
+from common.data.columns import ITEMS, Kind, Row
+from common.data.layouts import Layout
+from common.data.tables import Origin
+from common.errors import InputError
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The names of a table's columns, the position of each role, and the first row of data."""
+
+    names: list[str]
+    roles: dict[str, int]
+    start: int = 0
+    written: bool = True
+    titles: int = 0
+    scale: tuple[float, float] | None = None
+
+    def wanted(self, kind: Kind) -> list[int]:
+        """The columns worth loading: any column of an item table may be a feature."""
+        return list(range(len(self.names))) if kind is ITEMS else sorted(self.roles.values())
+
+
+@dataclass
+class Sheet:
+    """`cells` has columns labelled by position, and rows by their number in the source."""
+
+    name: str
+    format: str
+    heading: Heading
+    cells: pd.DataFrame
+    unit: str = "line"
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        rows = np.flatnonzero(_is_blank(self.cells.iloc[:, 0]))
+        for _, column in self.cells.items():
+            rows = rows[_is_blank(column.iloc[rows])]
+        if len(rows):
+            self.cells = self.cells[~np.isin(np.arange(len(self.cells)), rows)]
+        if self.cells.empty:
+            raise InputError(f"{self.name}, {self.unit} 1: there is a header but no data")
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.heading.roles
+
+    def __getitem__(self, role: str) -> "pd.Series[Any]":
+        return self.cells[self.heading.roles[role]]
+
+    def error(self, column: "pd.Series[Any]", bad: Bools, problem: str) -> InputError:
+        """An error about the first bad cell of a column."""
+        row = int(np.argmax(bad))
+        name = self.heading.names[int(str(column.name))].strip()
+        cell = "an empty cell" if _is_blank(column.iloc[[row]])[0] else str(column.iloc[row])[:60]
+        place = f"{self.name}, {self.unit} {column.index[row]}, column {name!r}"
+        shown = cell if cell == "an empty cell" else repr(cell)
+        return InputError(f"{place}: {shown} {problem}")
+
+    def origin(self, meanings: dict[int, str] | None = None) -> Origin:
+        """What was understood, given what any columns without a role were read as."""
+        read_as = (meanings or {}) | {at: role for role, at in self.heading.roles.items()}
+        named = [(name.strip(), read_as.get(at)) for at, name in enumerate(self.heading.names)]
+        notes = Counter({"lines above the table": self.heading.titles}) + self.dropped
+        format_ = self.format + ("" if self.heading.written else ", no header")
+        return Origin(self.name, format_, named, len(self.cells), dict(notes))
+
+
+def find_heading(
+    name: str, rows: Sequence[Row], kind: Kind, options: ReadSettings, layout: Layout
+) -> Heading:
+    """Work out the columns from a table's first rows. `name` ends with the word for a row."""
+    filled = [at for at, row in enumerate(rows) if any(map(str.strip, row))]
+    if not filled:
+        raise InputError(f"{name} 1: the table is empty")
+    limits.check_columns(f"{name} {filled[0] + 1}", max(map(len, rows)))
+    header = columns.find_header(rows, kind, options)
+    if header is not None:
+        names = list(rows[header])
+        roles = columns.roles_by_name(f"{name} {header + 1}", names, kind, options)
+        return Heading(names, roles, header + 1, titles=filled.index(header))
+    start = next((at for at in filled if not _is_title(rows[at])), filled[0])
+    place, data = f"{name} {start + 1}", [rows[at] for at in filled if at >= start]
+    if layout.columns and len(layout.columns) == len(data[0]):
+        names = list(layout.columns)
+    else:
+        names = columns.names_by_position(place, data, kind, options)
+    # Names that options give are for files with a header.
+    unnamed = ReadSettings(time_column="none" if options.time_column == "none" else None)
+    roles = columns.roles_by_name(place, names, kind, unnamed)
+    is_amazon = "user" in roles and columns.has_amazon_ids(data, roles["user"], roles["item"])
+    return Heading(names, roles, start, False, filled.index(start), (1, 5) if is_amazon else None)
+
+
+def _is_title(row: Row) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip()]
+    is_comment = cells[0] in ("#", "%") or cells[0].startswith(("# ", "% "))
+    return is_comment or (len(cells) == 1 and not columns.is_number(cells[0]))
+
+
+def _is_blank(column: "pd.Series[Any]") -> Bools:
+    blank = column.isna()
+    if isinstance(column.dtype, pd.StringDtype):
+        blank |= (column == "") | (column == " ")
+    return blank.to_numpy()
