@@ -1,13 +1,20 @@
 """Run a prepared task on the engine that the settings name."""
 
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
 from common.config.base import EngineSettings
 from common.errors import InputError
+from simulations.engines.launcher import launch
 from simulations.engines.local import LocalGrid
-from simulations.engines.tasks import TaskName, load_task
+from simulations.engines.tasks import TASKS, TaskName, load_task
 from simulations.progress import Progress, progress_bar
 
 
@@ -16,16 +23,26 @@ def run_task(
 ) -> None:
     """Run the task's `serve` on the folder that its `prepare` made."""
     check_engine(settings)
-    with progress_bar(task, show=show_progress) as progress:
-        _run_in_process(task, Path(folder), settings, progress)
+    with _naming_signals(folder), progress_bar(task, show=show_progress) as progress:
+        if settings.engine == "ray":
+            launch(TASKS[task][0], Path(folder), settings, progress)
+        else:
+            _run_in_process(task, Path(folder), settings, progress)
 
 
 def check_engine(settings: EngineSettings) -> None:
     """Refuse resources that this machine lacks. Quick, so call it before making a run folder."""
-    if settings.gpus_per_node and not torch.cuda.is_available():
-        raise InputError(
-            f"option gpus_per_node={settings.gpus_per_node:g} needs a GPU, and torch finds none"
-        )
+    gpus, cpus = settings.gpus_per_node, settings.cpus_per_node
+    if gpus > 1 and not gpus.is_integer():
+        raise InputError(f"option gpus_per_node={gpus:g}: above 1 it must be a whole number")
+    elsewhere = os.environ.get("RAY_ADDRESS") or os.environ.get("RAY_OVERRIDE_RESOURCES")
+    if settings.engine == "ray" and elsewhere:
+        return  # Only Ray knows what it has.
+    if gpus and gpus > torch.cuda.device_count():
+        found = torch.cuda.device_count() or "no"
+        raise InputError(f"option gpus_per_node={gpus:g}: torch finds {found} GPU on this machine")
+    if cpus > (os.cpu_count() or 1):
+        raise InputError(f"option cpus_per_node={cpus}: this machine has {os.cpu_count()} CPUs")
 
 
 def _run_in_process(
@@ -37,3 +54,31 @@ def _run_in_process(
         load_task(task).serve(LocalGrid(settings.nodes or 1, resources), folder, progress)
     finally:
         torch.set_num_threads(threads)
+
+
+class _Terminated(SystemExit):
+    pass
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated(128 + number)
+
+
+@contextmanager
+def _naming_signals(folder: Path) -> Iterator[None]:
+    """Let SIGTERM unwind as Ctrl-C does, unless the caller handles it, and say what happened."""
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if ours:
+        signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    except (KeyboardInterrupt, _Terminated) as stop:
+        cause = "SIGTERM" if isinstance(stop, _Terminated) else "Ctrl-C"
+        print(f"interrupted by {cause}: the unfinished run is in {folder}", file=sys.stderr)
+        raise
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
