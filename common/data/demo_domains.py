@@ -1,0 +1,29 @@
+"""A synthetic source and target, made by one process with no user or item in common."""
+
+import numpy as np
+
+from common.data.tables import Dataset, Ratings
+from common.errors import InputError
+from common.randomness import stream
+
+# Users, items and the typical length of a history.
+_SHAPES = {"demo-source": (900, 700, 24), "demo-target": (500, 600, 10)}
+_TASTES = 6
+
+
+def demo_domain(name: str) -> Dataset:
+    if name not in _SHAPES:
+        raise InputError(f"{name}: the demo domains are {' and '.join(_SHAPES)}")
+    users, items, length = _SHAPES[name]
+    generator = stream(0, name)
+    tastes = generator.standard_normal((users, _TASTES))
+    traits = generator.standard_normal((items, _TASTES))
+    appeal = 0.8 * tastes @ traits.T + generator.standard_normal(items)
+    # Ranking by appeal plus Gumbel noise samples from its softmax, without replacement.
+    order = np.argsort(-appeal - generator.gumbel(size=appeal.shape), axis=1)
+    lengths = 3 + np.round(generator.lognormal(np.log(length - 3), 0.6, users))
+    rows, places = np.nonzero(np.arange(items) < lengths[:, None])
+    user_ids = np.array([f"u{user:03}" for user in range(users)], dtype=object)
+    used, columns = np.unique(order[rows, places], return_inverse=True)
+    item_ids = np.array([f"i{item:03}" for item in used], dtype=object)
+    return Dataset(name, Ratings(user_ids, item_ids, rows, columns), synthetic=True)

@@ -1,0 +1,112 @@
+"""Top-N evaluation: negatives, ranks, and HR, NDCG and MAP with one held-out item a user."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from common.arrays import Floats, Ints
+
+NEGATIVES = 99
+CUTOFFS = (5, 10)
+_SCORES_AT_ONCE = 2**22
+
+
+class Histories:
+    """The items that each user has, from distinct pairs; kept sorted by user and item."""
+
+    def __init__(self, users: Ints, items: Ints, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        keys = np.sort(users.astype(np.int64) * shape[1] + items)
+        self.users, self.items = np.divmod(keys, shape[1])
+        self.lengths = np.bincount(self.users, minlength=shape[0])
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.unseen_counts = shape[1] - self.lengths
+        # Each item's key, less its place in the history, counts the unseen items below it.
+        self._unseen_below = keys - (np.arange(len(keys)) - self.starts[self.users])
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def unseen(self, users: Ints, places: Ints) -> Ints:
+        """The item at each place in its user's list of unseen items; the arrays broadcast."""
+        ends = np.searchsorted(self._unseen_below, users * self.shape[1] + places, side="right")
+        return places + ends - self.starts[users]
+
+    def draw_unseen(self, users: Ints, generator: np.random.Generator) -> Ints:
+        """One uniform negative for each entry, without rejection. Each user must have one."""
+        return self.unseen(users, generator.integers(self.unseen_counts[users]))
+
+    def unseen_scores(self, embeddings: Tensor, users: Ints) -> Iterator[tuple[slice, Tensor]]:
+        """For each slice of `users`, scores [slice, items] with seen items at minus infinity."""
+        size = max(16, _SCORES_AT_ONCE // self.shape[1])
+        for start in range(0, len(users), size):
+            part = users[start : start + size]
+            scores = embeddings[part] @ embeddings[self.shape[0] :].T
+            lengths = self.lengths[part]
+            shifts = np.repeat(self.starts[part] - (np.cumsum(lengths) - lengths), lengths)
+            seen = self.items[np.arange(len(shifts)) + shifts]
+            scores[np.repeat(np.arange(len(part)), lengths), seen] = -torch.inf
+            yield slice(start, start + size), scores
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """For each of `users`, the held-out item and then negatives: `items` [users, 1 + NEGATIVES].
+
+    A user with fewer unseen items gets them all, and -1 fills the rest. Everywhere here,
+    embeddings are [users + items, dim], and a rank counts the rivals that did not score lower:
+    0 is best, and ties and NaNs go against the model.
+    """
+
+    users: Ints
+    items: Ints
+    first_item_row: int
+
+    @classmethod
+    def draw(
+        cls, users: Ints, held_out: Ints, known: Histories, generator: np.random.Generator
+    ) -> Self:
+        places = np.full((len(users), NEGATIVES), -1)
+        for row, count in zip(places, known.unseen_counts[users], strict=True):
+            row[:count] = generator.choice(count, min(count, NEGATIVES), replace=False)
+        negatives = np.where(places < 0, -1, known.unseen(users[:, None], places))
+        return cls(users, np.column_stack([held_out, negatives]), known.shape[0])
+
+    def sampled_ranks(self, embeddings: Tensor) -> Ints:
+        users = torch.as_tensor(self.users, device=embeddings.device)
+        items = torch.as_tensor(self.items, device=embeddings.device)
+        ranks = []
+        for some_users, their_items in zip(users.split(128), items.split(128), strict=True):
+            vectors = embeddings.index_select(0, their_items.flatten() + self.first_item_row)
+            vectors = vectors.unflatten(0, their_items.shape)
+            scores = vectors.mul_(embeddings[some_users, None]).sum(2)
+            rivals = ~(scores[:, 1:] < scores[:, :1]) & (their_items[:, 1:] >= 0)
+            ranks.append(rivals.sum(1))
+        return torch.cat(ranks).cpu().numpy()
+
+    def full_ranks(self, embeddings: Tensor, others: Histories) -> Ints:
+        """Ranks among all items but the user's `others`, which leave out the held-out one."""
+        ranks = np.empty(len(self.users), dtype=np.int64)
+        for part, scores in others.unseen_scores(embeddings, self.users):
+            held_out = torch.as_tensor(self.items[part, :1], device=scores.device)
+            lower = (scores < scores.gather(1, held_out)).cpu().numpy()
+            ranks[part] = others.shape[1] - 1 - np.count_nonzero(lower, axis=1)
+        return ranks
+
+
+def gains(ranks: Ints) -> dict[str, Floats]:
+    """Each user's share of each metric."""
+    worth = {"hr": np.ones(ranks.shape), "ndcg": 1 / np.log2(ranks + 2), "map": 1 / (ranks + 1)}
+    return {
+        f"{name}@{cutoff}": np.where(ranks < cutoff, value, 0.0)
+        for cutoff in CUTOFFS
+        for name, value in worth.items()
+    }
+
+
+def ranking_metrics(ranks: Ints) -> dict[str, float]:
+    return {name: float(values.mean()) for name, values in gains(ranks).items()}

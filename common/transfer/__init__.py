@@ -1,0 +1,1 @@
+"""Interaction Distribution Transfer (Liu et al.). Equation numbers are that paper's."""

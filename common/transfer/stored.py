@@ -1,0 +1,42 @@
+"""Interactions on disk: a simulated source's shard, and the target's data and final model."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from common.arrays import Floats
+from common.data.tables import Ratings
+from common.storage import read_arrays, write_arrays
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class StoredDomain:
+    """`titles` go with the item ids; `embeddings` are [users + items, dim], once trained."""
+
+    ratings: Ratings
+    titles: list[str] | None = None
+    embeddings: Floats | None = None
+
+    def save(self, path: Path) -> None:
+        ratings = self.ratings
+        texts = json.dumps([ratings.user_ids.tolist(), ratings.item_ids.tolist(), self.titles])
+        arrays = {
+            "users": ratings.users.astype(np.int32),
+            "items": ratings.items.astype(np.int32),
+            "texts": np.frombuffer(texts.encode(), np.uint8),
+        }
+        trained = {} if self.embeddings is None else {"embeddings": self.embeddings}
+        write_arrays(path, {**arrays, **trained}, {}, FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays, _ = read_arrays(path, FORMAT_VERSION)
+        user_ids, item_ids, titles = json.loads(arrays["texts"].tobytes())
+        users, items = (arrays[name].astype(np.int64) for name in ("users", "items"))
+        ratings = Ratings(np.array(user_ids, object), np.array(item_ids, object), users, items)
+        return cls(ratings, titles, arrays.get("embeddings"))

@@ -1,0 +1,125 @@
+"""The target's side of IDT: train with and without transfer, and choose on validation items."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from common.config.transfer import PAPER_WEIGHT, TransferConfig, numbers
+from common.randomness import stream
+from common.transfer.alignment import Alignment, specific_dimensions
+from common.transfer.domain import Learner, Split, search_l2
+
+_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model at its best validation. `features` are a sample of its interaction features."""
+
+    name: str
+    l2: float
+    weight: float
+    epoch: int
+    validation: float
+    curve: list[tuple[int, float]]
+    masked: list[list[int]]
+    embeddings: Tensor
+    features: Tensor
+
+    def facts(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if not isinstance(value, Tensor)}
+
+
+def best_of(fits: Sequence[Fit]) -> Fit:
+    """The earliest among equals, so a tie goes to the lower weight."""
+    return max(fits, key=lambda fit: fit.validation)
+
+
+class Target:
+    """Trains on one split. Every model of one L2 goes on from the same warm-up, on the same batches.
+
+    Checkpoints go to `folder`, so that a second Target given that folder repeats no finished work.
+    `report` is told each model's name and its epochs so far.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        settings: TransferConfig,
+        seed: int,
+        folder: Path,
+        report: Callable[[str, int], None] = lambda name, epoch: None,
+    ) -> None:
+        self._split, self._settings, self._seed = split, settings, seed
+        self._folder, self._report = folder, report
+        self._masks: dict[tuple[str, float], list[list[int]]] = {}
+
+    def bases(self) -> list[Fit]:
+        """The base model alone, at each L2 that the search tries."""
+        return search_l2(
+            numbers(self._settings.l2),
+            lambda l2: self._finish(self._warm(l2), "base", l2),
+            lambda fit: fit.validation,
+        )
+
+    def transfers(self, l2: float, sources: Sequence[Tensor]) -> list[Fit]:
+        """IDT at each weight above zero, the paper's always among them."""
+        weights = sorted({*numbers(self._settings.weight), PAPER_WEIGHT} - {0}) if sources else []
+        return [self.transfer("idt", l2, weight, sources) for weight in weights]
+
+    def choose(self, base: Fit, transfers: Sequence[Fit]) -> Fit:
+        allowed = numbers(self._settings.weight)
+        return best_of([fit for fit in (base, *transfers) if fit.weight in allowed] or [base])
+
+    def transfer(self, name: str, l2: float, weight: float, sources: Sequence[Tensor]) -> Fit:
+        """Mask after the warm-up, then minimise the joint loss. `name` stands for `sources`."""
+        settings, learner = self._settings, self._warm(l2)
+        if (name, l2) not in self._masks:
+            own = self._sample(learner)
+            self._masks[name, l2] = [
+                specific_dimensions(own, source[:_SAMPLE], settings.masked) for source in sources
+            ]
+        masked = self._masks[name, l2]
+        kept = torch.ones(len(sources), settings.dim, device=settings.device)
+        for row, dimensions in zip(kept, masked, strict=True):
+            row[dimensions] = 0
+        # Otherwise an epoch of the warm-up could win, and pass for a model with transfer.
+        learner.trainer.curve.clear()
+        alignment = Alignment(sources, kept, weight, settings.source_samples, settings.mmd_block)
+        return self._finish(learner, name, l2, alignment, masked)
+
+    def _warm(self, l2: float) -> Learner:
+        learner = Learner(self._split, self._settings, self._seed)
+        learner.trainer.run(
+            learner.loss(l2),
+            until=min(self._settings.warmup_epochs, self._settings.epochs),
+            checkpoint=self._folder / f"warm-{l2!r}.safetensors",
+            after_epoch=lambda epoch: self._report(f"base, L2 {l2:g}", epoch),
+        )
+        return learner
+
+    def _finish(
+        self,
+        learner: Learner,
+        name: str,
+        l2: float,
+        alignment: Alignment | None = None,
+        masked: Sequence[list[int]] = (),
+    ) -> Fit:
+        weight, trainer = alignment.weight if alignment else 0.0, learner.trainer
+        label = f"{name}, weight {weight:g}" if alignment else f"{name}, L2 {l2:g}"
+        trainer.run(
+            learner.loss(l2, alignment),
+            checkpoint=self._folder / f"{name}-{l2!r}-{weight!r}.safetensors",
+            after_epoch=lambda epoch: self._report(label, epoch),
+        )
+        trainer.use_best()
+        embeddings, sample = learner.model.embeddings(), self._sample(learner)
+        return Fit(name, l2, weight, *trainer.best, trainer.curve, [*masked], embeddings, sample)
+
+    def _sample(self, learner: Learner) -> Tensor:
+        return learner.sample(_SAMPLE, stream(self._seed, "sample"))[0]

@@ -1,0 +1,178 @@
+"""A whole transfer experiment, from a prepared folder to a finished run."""
+
+import itertools
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from common.arrays import Ints
+from common.config.transfer import PAPER_WEIGHT, TransferConfig, numbers
+from common.privacy.statement import Statement
+from common.ranking import ranking_metrics
+from common.storage import read_arrays, write_arrays, write_json
+from common.transfer.domain import VALIDATION_METRIC, Split, histories_of
+from common.transfer.feature_set import FeatureSet
+from common.transfer.stored import StoredDomain
+from simulations.progress import Progress
+from simulations.transfer.preparing import FORMAT_VERSION, TransferFolder
+from simulations.transfer.trial import run_trial
+from simulations.transfer.verdict import judge
+
+if TYPE_CHECKING:
+    from flwr.serverapp import Grid
+
+PICTURE = "features.png"
+
+
+def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
+    run = TransferFolder(folder)
+    with run.locked():
+        if run.finished:
+            return
+        settings, plan = TransferConfig.build(run.settings()), run.read_plan()
+        if plan["sources"]:
+            progress(0, 1, "asking the sources")
+        sources = _source_features(grid, run, settings, plan["sources"])
+        trials = []
+        for number in range(settings.repeats):
+            report = _epoch_reporter(settings, number, progress)
+            trials.append(_trial(run, settings, sources, plan["seed"] + number, not number, report))
+        summary = _summary(settings, plan, sources, trials)
+        summary["picture"] = PICTURE if (folder / PICTURE).exists() else None
+        write_json(run.release / "privacy.json", summary["privacy"], FORMAT_VERSION)
+        run.finish(summary)
+
+
+def _epoch_reporter(
+    settings: TransferConfig, trial: int, progress: Progress
+) -> Callable[[str, int], None]:
+    """Progress in epochs. A trial's share is a guess, since the L2 search may go on or stop."""
+    weights = len({*numbers(settings.weight), PAPER_WEIGHT} - {0}) if settings.sources else 0
+    forks = (weights + 2 * settings.controls) * (settings.epochs - settings.warmup_epochs)
+    share, epochs = min(4, len(numbers(settings.l2))) * settings.epochs + forks, itertools.count(1)
+
+    def report(name: str, epoch: int) -> None:
+        done = trial * share + min(next(epochs), share)
+        progress(done, settings.repeats * share, f"{name}, epoch {epoch}")
+
+    return report
+
+
+def _source_features(
+    grid: "Grid", run: TransferFolder, settings: TransferConfig, sources: list[dict[str, Any]]
+) -> list[FeatureSet]:
+    """A source releases once: every seed, every control and a resumed run use that release."""
+    from server.transfer_sources import SourceRequest, collect_features
+
+    requests = [
+        SourceRequest(number, source["name"], str(run.shard(number)))
+        for number, source in enumerate(sources, 1)
+        if not run.features(number).exists()
+    ]
+    replies = collect_features(grid, requests, settings.for_source())
+    for request, features in zip(requests, replies, strict=True):
+        features.save(run.features(request.number))
+        run.shard(request.number).unlink(missing_ok=True)
+    return [FeatureSet.load(run.features(1 + place)) for place in range(len(sources))]
+
+
+def _trial(
+    run: TransferFolder,
+    settings: TransferConfig,
+    sources: Sequence[FeatureSet],
+    seed: int,
+    first: bool,
+    report: Callable[[str, int], None],
+) -> tuple[dict[str, Ints], dict[str, Any]]:
+    """One seed's test ranks and facts. The first seed's model is the one that the run keeps."""
+    result, checkpoints = run.work / f"trial-{seed}.safetensors", run.work / f"seed-{seed}"
+    if not result.exists():
+        target = StoredDomain.load(run.target)
+        vectors = [torch.from_numpy(source.vectors).to(settings.device) for source in sources]
+        split = Split.draw(histories_of(target.ratings), seed)
+        trial = run_trial(split, vectors, settings, seed, checkpoints, report)
+        chosen, ranks = trial.arms["chosen"], trial.test_ranks()
+        if first:
+            replace(target, embeddings=chosen.embeddings.cpu().numpy()).save(run.model)
+        if first and sources and settings.picture:
+            from simulations.transfer.picture import draw_features
+
+            draw_features(
+                run.path / PICTURE, vectors, trial.arms["base"], trial.arms["paper_weight"]
+            )
+        facts = {
+            "seed": seed,
+            "l2": chosen.l2,
+            "weight": chosen.weight,
+            "zero_weight_won": bool(sources) and chosen.weight == 0,
+            "learning_curve": chosen.curve,
+            "arms": {name: fit.facts() for name, fit in trial.arms.items()},
+            "fits": [fit.facts() for fit in trial.fits],
+            "metrics": {name: _metrics(of_arm) for name, of_arm in ranks.items()},
+        }
+        write_arrays(result, ranks, {"facts": facts}, FORMAT_VERSION)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    ranks, header = read_arrays(result, FORMAT_VERSION)
+    return ranks, header["facts"]
+
+
+def _metrics(ranks: Ints) -> dict[str, float]:
+    """From ranks [2, ...], among the sampled negatives and among all items."""
+    full = {f"full_{name}": value for name, value in ranking_metrics(ranks[1]).items()}
+    return ranking_metrics(ranks[0]) | full
+
+
+def _summary(
+    settings: TransferConfig,
+    plan: dict[str, Any],
+    sources: Sequence[FeatureSet],
+    trials: Sequence[tuple[dict[str, Ints], dict[str, Any]]],
+) -> dict[str, Any]:
+    facts = [of_seed for _, of_seed in trials]
+    ranks = {arm: np.stack([found[arm] for found, _ in trials], 1) for arm in facts[0]["metrics"]}
+    shipped = [
+        about | {"rows": len(source.vectors), "bytes": source.vectors.nbytes} | source.parts()[1]
+        for about, source in zip(plan["sources"], sources, strict=True)
+    ]
+    nodes = [source for source in shipped if source["kind"] == "node"]
+    return {
+        "task": "transfer",
+        "method": settings.model + ("-idt" if sources else ""),
+        "rounds": int(bool(nodes)),
+        "client_updates": len(nodes),
+        "bytes_sent": sum(source["bytes"] for source in shipped),
+        "metrics": _metrics(ranks["chosen"]),
+        "arms": {arm: _metrics(found) for arm, found in ranks.items()},
+        "verdict": judge({arm: r[0] for arm, r in ranks.items()}) if settings.controls else None,
+        "privacy": _statement([source.privacy for source in sources]).model_dump(mode="json"),
+        "data": plan["data"],
+        "sources": shipped,
+        "config": settings.model_dump(mode="json"),
+        "validation_metric": VALIDATION_METRIC,
+        "trials": facts,
+    }
+
+
+def _statement(statements: Sequence[Statement]) -> Statement:
+    """What covers a user of any one source: the weakest of the sources' guarantees."""
+    if not statements:
+        return Statement(mechanism="none", unreleasable_because=("there is no source",))
+    weakest = max(statements, key=lambda one: np.inf if one.epsilon is None else one.epsilon)
+    reasons = dict.fromkeys(why for one in statements for why in one.unreleasable_because)
+    joint: dict[str, Any] = {
+        "releasable": all(one.releasable for one in statements),
+        "unreleasable_because": tuple(reasons),
+    }
+    if weakest.epsilon is not None and len(statements) > 1:
+        joint |= {
+            "delta": max(one.delta or 0 for one in statements),
+            "public": tuple(dict.fromkeys(fact for one in statements for fact in one.public)),
+            "neighbours": f"{weakest.neighbours}, in one source; for a person in several "
+            "sources, their epsilons and deltas add up",
+        }
+    return weakest.model_copy(update=joint)
