@@ -1,6 +1,7 @@
 """Options that settle what the reader cannot tell from a file."""
 
 import math
+import re
 from typing import Literal
 
 from pydantic import field_validator
@@ -72,6 +73,14 @@ class ReadSettings(Settings):
         if len(separator.encode()) != 1 or separator in '"\r\n':
             raise ValueError("expected one ASCII character, ::, tab or space")
         return separator
+
+    @field_validator("date_format")
+    @classmethod
+    def _check_date_format(cls, spelling: str | None) -> str | None:
+        codes = re.findall("%(.?)", spelling or "%Y")
+        if not codes or len({*codes}) < len(codes) or not {*codes} <= {*"YymbBdjaAHIpMSfzZ"}:
+            raise ValueError("expected strftime codes, as in %d/%m/%Y %H:%M")
+        return spelling
 
     @field_validator("columns")
     @classmethod

@@ -4,23 +4,22 @@ import re
 import unicodedata
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import is_numeric_dtype, is_scalar
 from pandas.tseries.api import guess_datetime_format
 
-from common.arrays import Floats, Ints
+from common.arrays import Floats, Ints, Texts
 from common.config.reading import ReadSettings
-from common.data.sheet import Sheet
+from common.data.sheet import Column, Sheet
 from common.data.writing import unguarded
 
-Column = pd.Series[Any] if TYPE_CHECKING else pd.Series
 _YES_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _LATEST_SECOND = 1e11
+_SPREADSHEET_DAY_OF_1970 = 25569
 
 
 def as_text(value: Any) -> str:
@@ -35,23 +34,33 @@ def as_text(value: Any) -> str:
     return unguarded(unicodedata.normalize("NFC", str(value)).strip())
 
 
-def distinct(column: Column) -> tuple[Ints, list[str]]:
-    """A column's distinct values as text, and each row's position among them."""
-    if column.dtype == object:  # It may hold lists, which cannot be hashed.
-        column = column.map(as_text)
-    codes, values = pd.factorize(column)
-    texts = [as_text(value) for value in values.to_numpy(object)]
-    return codes, [*texts, ""] if codes.min() < 0 else texts
+def _distinct(sheet: Sheet, column: Column) -> tuple[Ints, list[str]]:
+    """Each row's position among a column's distinct values, and those values as text."""
+    if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind == "i":
+        encoded = _arrow(column).dictionary_encode("encode").combine_chunks()
+        codes, values = encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+    else:
+        try:
+            codes, values = pd.factorize(column, use_na_sentinel=False)
+        except TypeError:
+            is_nested = ~column.map(is_scalar).to_numpy()
+            raise sheet.error(column, is_nested, "holds several values, not one") from None
+    return codes, [as_text(value) for value in values]
 
 
-def read_ids(sheet: Sheet, role: str) -> pd.Categorical:
-    """A column of ids, with its categories sorted."""
-    codes, texts = distinct(sheet[role])
-    order, ids = pd.factorize(pd.array(texts, dtype="str"), sort=True)
-    codes = order.astype(np.int32)[codes]
+def read_ids(sheet: Sheet, role: str) -> tuple[Ints, Texts]:
+    """Each row's position among a column's sorted ids, and those ids."""
+    codes, texts = _distinct(sheet, sheet[role])
+    order, ids = pd.factorize(pd.Index(texts, dtype="str"), sort=True)
+    codes = order[codes]
     if ids[0] == "":
         raise sheet.error(sheet[role], codes == 0, f"where the {role} id belongs")
-    return pd.Categorical.from_codes(codes, pd.Index(ids), validate=False)
+    return codes, np.asarray(ids, object)
+
+
+def read_id_column(sheet: Sheet, role: str) -> Texts:
+    codes, ids = read_ids(sheet, role)
+    return ids[codes]
 
 
 def read_finite(sheet: Sheet, role: str, options: ReadSettings) -> Floats:
@@ -64,10 +73,11 @@ def read_finite(sheet: Sheet, role: str, options: ReadSettings) -> Floats:
 def read_numbers(sheet: Sheet, column: Column, options: ReadSettings) -> Floats:
     """A column as numbers, NaN where a cell holds none."""
     if is_numeric_dtype(column):
-        return column.to_numpy(np.float64, na_value=np.nan)
+        chunks = _arrow(column).chunks
+        return np.concatenate([c.to_numpy(zero_copy_only=False) for c in chunks], dtype=np.float64)
     if options.decimal != "," and (numbers := _cast(column, pa.float64())) is not None:
-        return numbers
-    codes, values = distinct(column)
+        return np.asarray(numbers, np.float64)
+    codes, values = _distinct(sheet, column)
     texts = pd.Series(values, dtype="str").str.normalize("NFKC").str.lower().replace(_YES_NO)
     texts = texts.str.replace("\N{MINUS SIGN}", "-")
     decimal = options.decimal or _find_decimal_mark(texts)
@@ -90,8 +100,9 @@ def read_times(sheet: Sheet, options: ReadSettings) -> Floats:
     if not is_dated and (is_numeric_dtype(column) or not options.date_format):
         first = _number(as_text(column.iloc[0]).replace(",", "."))
         if not np.isnan(first):
-            return _in_seconds(read_finite(sheet, "time", options))
-    readings = [_seconds(column)] if is_dated else _read_dates(column, options.date_format)
+            name = sheet.heading.names[sheet.heading.roles["time"]]
+            return _in_seconds(read_finite(sheet, "time", options), name)
+    readings = [_seconds(column)] if is_dated else _read_dates(sheet, options.date_format)
     best = min(readings, key=lambda seconds: np.isnan(seconds).sum())
     if np.isnan(best).any():
         raise sheet.error(column, np.isnan(best), f"is not a time like the others: {fix}")
@@ -101,11 +112,15 @@ def read_times(sheet: Sheet, options: ReadSettings) -> Floats:
     return best
 
 
+def _arrow(column: Column) -> Any:
+    return pa.table({"cells": column})[0]
+
+
 def _cast(column: Column, to: pa.DataType) -> Any:
     """The quick way, for a column of text that is all written as Arrow expects."""
     if isinstance(column.dtype, pd.StringDtype):
         with suppress(pa.ArrowInvalid):
-            return pc.cast(pa.array(column), to).to_numpy(zero_copy_only=False)
+            return _arrow(column).cast(to).to_numpy()
     return None
 
 
@@ -124,19 +139,22 @@ def _find_decimal_mark(texts: Column) -> str | None:
     return None if is_unclear and not texts.str.contains(r"\d\.\d|,.*,").any() else "."
 
 
-def _in_seconds(times: Floats) -> Floats:
-    """Take a count that would lie past the year 5000 for milli-, micro- or nanoseconds."""
+def _in_seconds(times: Floats, name: str) -> Floats:
+    """Numbers may count a spreadsheet's days or, if they lie past the year 5000, milliseconds."""
+    if "date" in name.lower() and _SPREADSHEET_DAY_OF_1970 < times.min() <= times.max() < 1e5:
+        return (times - _SPREADSHEET_DAY_OF_1970) * 86400
     divisor = 1.0
     while times.max() / divisor > _LATEST_SECOND:
         divisor *= 1000
     return times if divisor == 1 else times / divisor
 
 
-def _read_dates(column: Column, date_format: str | None) -> list[Floats]:
-    """The column in seconds under each spelling that fits its first date."""
+def _read_dates(sheet: Sheet, date_format: str | None) -> list[Floats]:
+    """The times in seconds under each spelling that fits the first date."""
+    column = sheet["time"]
     if not date_format and (moments := _cast(column, pa.timestamp("us"))) is not None:
         return [_seconds(moments)]
-    codes, texts = distinct(column)
+    codes, texts = _distinct(sheet, column)
     spellings = {date_format, "ISO8601"}
     if not date_format and not re.match(r"\d{4}-", texts[0]):
         with warnings.catch_warnings(action="ignore"):

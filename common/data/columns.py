@@ -109,11 +109,13 @@ def match_names(header: Row, kind: Kind, options: ReadSettings) -> dict[str, int
 
 def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int | None:
     """The row that names most of the columns, looked for above the first row of data."""
+    shapes = [[re.sub(r"\d+", "0", cell) for cell in row] for row in rows[:HEADER_SEARCH_ROWS]]
     best, most = None, 0
-    for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
+    for position, (row, shape) in enumerate(zip(rows, shapes, strict=False)):
         named = match_names(row, kind, options)
-        # Settings above a table come as "name, value"; data is wider or starts with an id.
-        if not named and len(row) > 1 and all(map(str.strip, row)) and _is_data(row):
+        if "0" in "".join(shape) and shapes.count(shape) > 1:
+            named = {}  # user1,user2 is a header, but not among rows like user7,user9.
+        if not named and _is_data(row):
             break
         enough = len(named) > 1 or not any(map(is_number, row))
         if enough and len(named) > most:
@@ -124,7 +126,7 @@ def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int |
 def roles_by_name(place: str, header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
     found = match_names(header, kind, options)
     names = [plain(name) for name in header]
-    shown = ", ".join(repr(name.strip()[:40]) for name in header[:12])
+    shown = _shown(header)
     for index, role in enumerate(kind.names):
         chosen = _chosen(role, options)
         if kind.main and chosen and not {"none", *names} & {*chosen}:
@@ -149,18 +151,19 @@ def names_by_position(
             f"{place}: {kind.noun} need {kind.required} columns, and this has {width}; if fields "
             "are separated in an unusual way, give --separator"
         )
-    if options.columns and options.columns != "lists" and "user" in kind.names:
-        names = options.columns.split(",")
+    order = options.columns if "user" in kind.names and options.columns != "lists" else None
+    if _looks_like_names(rows, has_order=bool(order)):
+        first = next(iter(kind.names))
+        can_order = first == "user" and not order
+        fix = "give --columns, as in user,item" if can_order else "add a header"
+        raise InputError(
+            f"{place}: cannot tell the columns of {_shown(rows[0])}; if these are names, choose "
+            f"with --{first}-column and the like; if they are data, {fix}"
+        )
+    if order:
+        names = order.split(",")
         if kind.main and len(names) > width:
             raise InputError(f"{place}: --columns lists {len(names)} columns, and this has {width}")
-    elif _looks_like_names(rows):
-        shown = ", ".join(repr(cell.strip()[:40]) for cell in rows[0][:12])
-        first = next(iter(kind.names))
-        fix = "give --columns, as in user,item" if first == "user" else "add a header"
-        raise InputError(
-            f"{place}: cannot tell the columns of {shown}; if these are names, choose with "
-            f"--{first}-column and the like; if they are data, {fix}"
-        )
     else:
         names = _usual_order(place, [row for row in rows if len(row) >= width], width, kind)
     names = [*names, *"_" * width][:width]
@@ -176,19 +179,29 @@ def has_amazon_ids(rows: Sequence[Row], user: int, item: int) -> bool:
     )
 
 
+def _shown(row: Row) -> str:
+    return ", ".join(repr(cell.strip()[:40]) for cell in row[:12])
+
+
 def _chosen(role: str, options: ReadSettings) -> list[str]:
     return listed(getattr(options, f"{role}_column", None))
 
 
 def _is_data(row: Row) -> bool:
+    """Tell data from details above a table, such as "Exported,2024"."""
+    if len(row) < 2 or not all(map(str.strip, row)):
+        return False
     return is_number(row[0]) or (len(row) > 2 and any(map(is_number, row)))
 
 
-def _looks_like_names(rows: Sequence[Row]) -> bool:
-    first, below = rows[0], rows[1:2]
+def _looks_like_names(rows: Sequence[Row], has_order: bool) -> bool:
+    """Words above a column of numbers do; without --columns, so does any row with no digit."""
+    first, *below = rows
     if any(map(is_number, first)):
         return False
-    return not re.search(r"\d", "".join(first)) or any(any(map(is_number, r)) for r in below)
+    if any(all(map(is_number, column)) for column in zip(*below, strict=False)):
+        return True
+    return not has_order and not re.search(r"\d", "".join(first))
 
 
 def _usual_order(place: str, rows: Sequence[Row], width: int, kind: Kind) -> list[str]:

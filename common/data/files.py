@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -19,7 +19,8 @@ import numpy as np
 from common.data import limits
 from common.errors import InputError
 
-BLOCK_LENGTH = 2**20
+BLOCK_LENGTH = limits.MAX_LINE_LENGTH
+_PIECE = 2**16
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -47,7 +48,7 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        decompress = _DECOMPRESSORS.get(self.path.suffix.lower(), lambda stream: stream)
+        decompress = _DECOMPRESSORS.get(self.path.suffix.lower(), nullcontext)
         with _reading(self.path), self.open_raw() as raw, decompress(raw) as stream:
             yield stream
 
@@ -67,7 +68,7 @@ def is_collection(path: Path) -> bool:
 def single_file(path: Path) -> File:
     if path.is_file():
         limits.check_unpacked_size(str(path), path.stat().st_size)
-        return File(PurePosixPath(path), lambda: path.open("rb"))
+        return _on_disk(path)
     # A pipe can be read only once, and the reader makes several passes.
     with _reading(path), path.open("rb") as pipe:
         content = io.BytesIO()
@@ -82,7 +83,7 @@ def list_files(path: Path) -> list[File]:
     with _reading(path):
         if path.is_dir():
             found = sorted([*path.glob("*"), *path.glob("*/*")])
-            return [File(PurePosixPath(f), partial(f.open, "rb")) for f in found if f.is_file()]
+            return [_on_disk(file) for file in found if file.is_file()]
         is_zip = path.suffix.lower() == ".zip"
         files, total = [], 0
         for name, size in _zip_members(path) if is_zip else _tar_members(path):
@@ -91,6 +92,19 @@ def list_files(path: Path) -> list[File]:
             opener = partial(_open_zipped if is_zip else _open_tarred, path, name)
             files.append(File(PurePosixPath(f"{path}/{name}"), opener))
         return files
+
+
+def check_limits(file: File) -> None:
+    """Run through a text file's bytes, so that one past a limit never starts to fill memory."""
+    rows = size = unbroken = 0
+    with file.open() as stream:
+        # `read_blocks` names an overlong line, so there is no need to look past one.
+        while unbroken <= 4 * limits.MAX_LINE_LENGTH and (piece := stream.read(_PIECE)):
+            lines = _count_lines(piece) or _count_lines(piece, "\r")
+            rows, size = rows + lines, size + len(piece)
+            unbroken = 0 if lines else unbroken + len(piece)
+            limits.check_rows(str(file), rows)
+            limits.check_unpacked_size(str(file), size)
 
 
 def read_blocks(file: File, encoding: str) -> Generator[Block]:
@@ -102,19 +116,20 @@ def read_blocks(file: File, encoding: str) -> Generator[Block]:
             try:
                 body, rest = stream.read(BLOCK_LENGTH), stream.readline(limits.MAX_LINE_LENGTH)
                 text = (body + rest).encode()
-            except UnicodeEncodeError as error:
-                line += error.object.count("\n", 0, error.start)
-                raise _not_text(file, line, encoding) from None
-            except UnicodeError:
-                raise _not_text(file, line, encoding) from None
+            except UnicodeError as error:
+                if isinstance(error, UnicodeEncodeError):
+                    line += error.object.count("\n", 0, error.start)
+                raise _not_text(file, line, f"this is not {encoding} text") from None
             if not text:
                 return
             if b"\0" in text:
-                raise _not_text(file, line + text.count(b"\n", 0, text.index(0)), encoding)
+                line += text.count(b"\n", 0, text.index(0))
+                raise _not_text(file, line, "there is a NUL byte, which text does not have")
             text += b"" if text.endswith(b"\n") else b"\n"
-            end = line + int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            end = line + _count_lines(text)
             size += len(text)
-            last_length = len(body.rpartition("\n")[2]) + len(rest)
+            # No line is longer than a block, unless it runs past the block's end.
+            last_length = len(body) - body.rfind("\n") - 1 + len(rest)
             limits.check_line_length(f"{file}, line {end - 1}", last_length)
             limits.check_rows(str(file), end - 1)
             limits.check_unpacked_size(str(file), size)
@@ -122,10 +137,18 @@ def read_blocks(file: File, encoding: str) -> Generator[Block]:
             line = end
 
 
-def _not_text(file: File, line: int, encoding: str) -> InputError:
+def _on_disk(path: Path) -> File:
+    return File(PurePosixPath(path), lambda: path.open("rb"))
+
+
+def _count_lines(text: bytes, end: str = "\n") -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(end)))
+
+
+def _not_text(file: File, line: int, problem: str) -> InputError:
     return InputError(
-        f"{file}, line {line}: this is not {encoding} text; if it is text in another encoding, "
-        "name that with --encoding (Excel writes cp1252 or utf-16)"
+        f"{file}, line {line}: {problem}; if the file is in another encoding, name that with "
+        "--encoding (Excel writes cp1252 or utf-16)"
     )
 
 

@@ -5,7 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
@@ -15,7 +15,7 @@ from common.config.reading import ReadSettings
 from common.data import limits
 from common.data.columns import HEADER_SEARCH_ROWS, Kind, find_header, match_names, roles_by_name
 from common.data.delimited import read_delimited
-from common.data.files import Block, File, read_blocks
+from common.data.files import Block, File, check_limits, read_blocks
 from common.data.layouts import Layout
 from common.data.sheet import Heading, Sheet, find_heading
 from common.errors import InputError
@@ -69,19 +69,16 @@ def _as_rows(frame: pd.DataFrame) -> list[list[str]]:
 
 def _read_text(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> Sheet:
     encoding = layout.encoding or options.encoding or "UTF-8"
-    # This first pass keeps nothing, so a file past a limit is refused before it fills memory.
-    opening = b""
-    for block in read_blocks(file, encoding):
-        opening = opening or block.text.lstrip()[:64]
+    check_limits(file)
+    opening = next(filter(None, (b.text.lstrip()[:64] for b in read_blocks(file, encoding))), b"")
     if not opening:
         raise InputError(f"{file}, line 1: the file is empty")
-    blocks = read_blocks(file, encoding)
     is_json = opening.lstrip(b"[ \t\n").startswith(b"{")
-    if is_json or file.name.endswith((".json", ".jsonl", ".ndjson")):
-        batches = _json_array if opening.startswith(b"[") else _json_lines
-        unit = "record" if opening.startswith(b"[") else "line"
-        return _read_records(str(file), batches(str(file), blocks), unit, kind, options)
-    return read_delimited(str(file), blocks, kind, options, layout)
+    if not is_json and not file.name.endswith((".json", ".jsonl", ".ndjson")):
+        return read_delimited(file, encoding, kind, options, layout)
+    batches, unit = (_json_array, "record") if opening.startswith(b"[") else (_json_lines, "line")
+    name = str(file)
+    return _read_records(name, batches(name, read_blocks(file, encoding)), unit, kind, options)
 
 
 def _json_lines(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
@@ -125,7 +122,10 @@ def _read_records(
     wanted = heading.wanted(kind)
     keys = [names[at] for at in wanted]
     parts = (pd.DataFrame(objects(batch), list(batch), keys) for batch in chain([first], batches))
-    return Sheet(name, "JSON", heading, pd.concat(parts).set_axis(wanted, axis=1), unit)
+    try:
+        return Sheet(name, "JSON", heading, pd.concat(parts).set_axis(wanted, axis=1), unit)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{name}: {error.object[:60]!r} holds half of a character") from None
 
 
 def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
@@ -153,24 +153,35 @@ def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
 
 def _read_workbook(file: File, kind: Kind, options: ReadSettings) -> Sheet:
     """Read the worksheet whose header names most of the columns, or else the first."""
+    import openpyxl
+
+    def fit(worksheet: Any) -> int:
+        head = _first_rows(worksheet)
+        header = find_header(head, kind, options)
+        return 0 if header is None else len(match_names(head[header], kind, options))
+
     with file.open() as stream, warnings.catch_warnings(action="ignore"):
         members = zipfile.ZipFile(stream).infolist()
         limits.check_unpacked_size(str(file), sum(member.file_size for member in members))
         try:
-            grids = pd.read_excel(
-                stream, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-            )
-        except (KeyError, ValueError, SyntaxError) as error:
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            worksheet = max(book.worksheets, key=fit)
+            name = f"{file}, sheet {worksheet.title!r}"
+            heading = find_heading(f"{name}, row", _first_rows(worksheet), kind, options, Layout())
+            wanted = heading.wanted(kind)
+            filled = {}
+            rows = worksheet.iter_rows(heading.start + 1, None, 1, wanted[-1] + 1, values_only=True)
+            for number, row in enumerate(rows, heading.start + 1):
+                limits.check_rows(name, number)
+                if any(cell is not None for cell in row):
+                    filled[number] = row
+        except (KeyError, SyntaxError) as error:
             raise InputError(f"{file} is damaged or not a workbook: {error}") from error
-    heads = {title: _as_rows(grid.head(2 * HEADER_SEARCH_ROWS)) for title, grid in grids.items()}
+    cells = pd.DataFrame(list(filled.values()), list(filled), range(wanted[-1] + 1), dtype=object)
+    return Sheet(name, "xlsx", heading, cells[wanted].astype("str"), "row")
 
-    def fit(title: str) -> int:
-        header = find_header(heads[title], kind, options)
-        return 0 if header is None else len(match_names(heads[title][header], kind, options))
 
-    title = max(heads, key=fit)
-    name = f"{file}, sheet {title!r}"
-    heading = find_heading(f"{name}, row", heads[title], kind, options, Layout())
-    cells = grids[title].iloc[heading.start :, heading.wanted(kind)].astype("str")
-    cells.index += 1
-    return Sheet(name, "xlsx", heading, cells, "row")
+def _first_rows(worksheet: Any) -> list[list[str]]:
+    worksheet.reset_dimensions()  # Writers often state a wrong size.
+    rows = islice(worksheet.iter_rows(values_only=True), 2 * HEADER_SEARCH_ROWS)
+    return _as_rows(pd.DataFrame(map(list, rows), dtype=object))

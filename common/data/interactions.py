@@ -1,10 +1,11 @@
 """From sheets to ratings: scales, labels, and pairs that come more than once."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from common.arrays import Bools, Floats, Ints
 from common.config.reading import ReadSettings
@@ -27,38 +28,19 @@ def build_ratings(
     With `may_be_labels`, ratings that are all 0 or 1 and have no declared scale are implicit data.
     """
     scale = options.declared_scale() or _published_scale(sheets[0])
-    parts = [_read_rows(sheet, options, scale, may_be_labels) for sheet in sheets]
-    if len({tuple(part) for part in parts}) > 1:
-        raise InputError(f"{sheets[0].name} and {sheets[-1].name} differ in their columns")
-    users, items = (
-        union_categoricals([part[role] for part in parts], sort_categories=True)
-        for role in ("user", "item")
-    )
-    values, times = (
-        np.concatenate([part[role] for part in parts]) if role in parts[0] else None
-        for role in ("rating", "time")
-    )
-    del parts
-    user_ids, item_ids = users.categories.to_numpy(object), items.categories.to_numpy(object)
-    ratings = Ratings(
-        user_ids,
-        item_ids,
-        users.codes.astype(np.int64),
-        items.codes.astype(np.int64),
-        values,
-        times,
-    )
+    ratings = _join([_read_rows(sheet, options, scale, may_be_labels) for sheet in sheets], sheets)
     superseded = _superseded(ratings)
     if len(superseded):
         sheets[-1].dropped["repeated pairs (the latest wins)"] = len(superseded)
         keep = np.ones(len(ratings), bool)
         keep[superseded] = False
         ratings = ratings.select(keep)
-    return ratings, None if values is None or not scale else (float(scale[0]), float(scale[1]))
+    return ratings, None if ratings.values is None else scale
 
 
 def _published_scale(sheet: Sheet) -> Scale | None:
-    return sheet.heading.scale or _PUBLISHED_SCALES.get(_signature(sheet))
+    scale = sheet.heading.scale or _PUBLISHED_SCALES.get(_signature(sheet))
+    return (float(scale[0]), float(scale[1])) if scale else None
 
 
 def _signature(sheet: Sheet) -> tuple[str, str]:
@@ -68,20 +50,50 @@ def _signature(sheet: Sheet) -> tuple[str, str]:
 
 def _read_rows(
     sheet: Sheet, options: ReadSettings, scale: Scale | None, may_be_labels: bool
-) -> pd.DataFrame:
-    """The sheet's interactions, as user, item, and rating and time if it has them."""
-    rows = pd.DataFrame({role: read_ids(sheet, role) for role in ("user", "item")})
-    values, keep = _read_values(sheet, options, scale, may_be_labels)
-    if values is not None:
-        rows["rating"] = values
-    if "time" in sheet:
-        rows["time"] = read_times(sheet, options)
+) -> Ratings:
+    """The sheet's interactions, repeats included. Its cells are let go, to free their memory."""
+    with ThreadPoolExecutor(2) as pool:  # Arrow and numpy do this work outside the GIL.
+        ids = pool.map(partial(read_ids, sheet), ("user", "item"))
+        values, keep = _read_values(sheet, options, scale, may_be_labels)
+        times = read_times(sheet, options) if "time" in sheet else None
+        (users, user_ids), (items, item_ids) = ids
+    user, item = (sheet.heading.names[sheet.heading.roles[r]].strip() for r in ("user", "item"))
+    if sheet.heading.start and user in user_ids and item in item_ids:
+        again = (user_ids == user)[users] & (item_ids == item)[items]
+        if again.any():
+            raise sheet.error(sheet["user"], again, "repeats the header: remove it")
+    sheet.cells = sheet.cells[[]]
+    rows = Ratings(user_ids, item_ids, users, items, values, times)
     if keep is None or keep.all():
         return rows
     if not keep.any():
         raise InputError(f"{sheet.name} has only {next(reversed(sheet.dropped))}")
-    rows = rows[keep]
-    return rows.assign(**{r: rows[r].cat.remove_unused_categories() for r in ("user", "item")})
+    rows = rows.select(keep)
+    used_users, users = np.unique(rows.users, return_inverse=True)
+    used_items, items = np.unique(rows.items, return_inverse=True)
+    return Ratings(
+        user_ids[used_users], item_ids[used_items], users, items, rows.values, rows.times
+    )
+
+
+def _join(parts: list[Ratings], sheets: Sequence[Sheet]) -> Ratings:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if len({(part.values is None, part.times is None) for part in parts}) > 1:
+        raise InputError(f"{', '.join(sheet.name for sheet in sheets)} differ in their columns")
+    user_ids = np.unique(np.concatenate([part.user_ids for part in parts]))
+    item_ids = np.unique(np.concatenate([part.item_ids for part in parts]))
+    values = [part.values for part in parts if part.values is not None]
+    times = [part.times for part in parts if part.times is not None]
+    return Ratings(
+        user_ids,
+        item_ids,
+        np.concatenate([user_ids.searchsorted(part.user_ids)[part.users] for part in parts]),
+        np.concatenate([item_ids.searchsorted(part.item_ids)[part.items] for part in parts]),
+        np.concatenate(values) if values else None,
+        np.concatenate(times) if times else None,
+    )
 
 
 def _read_values(
@@ -117,13 +129,23 @@ def _positive(sheet: Sheet, labels: Floats) -> Bools:
 
 def _superseded(ratings: Ratings) -> Ints:
     """Rows whose pair comes again with a later time or, at the same time, further down."""
-    pairs = ratings.users * len(ratings.item_ids) + ratings.items
-    ordered = np.sort(pairs)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    ordered = _pair_numbers(ratings)
+    ordered.sort()
+    repeated: Ints = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):
         return repeated
+    pairs = _pair_numbers(ratings)
     rows = np.flatnonzero(pd.Series(pairs, copy=False).isin(repeated))
     times = rows if ratings.times is None else ratings.times[rows]
     rows = rows[np.lexsort((times, pairs[rows]))]
     superseded: Ints = rows[:-1][pairs[rows[:-1]] == pairs[rows[1:]]]
     return superseded
+
+
+def _pair_numbers(ratings: Ratings) -> Ints:
+    """One number for each pair, in 32 bits if that is enough, since those sort twice as fast."""
+    is_small = len(ratings.user_ids) * len(ratings.item_ids) < 2**31
+    pairs: Ints = ratings.users.astype(np.int32 if is_small else np.int64)
+    pairs *= len(ratings.item_ids)
+    pairs += ratings.items
+    return pairs

@@ -8,15 +8,15 @@ import pandas as pd
 
 from common.arrays import Floats
 from common.config.reading import ReadSettings
-from common.data.cells import Column, as_text, read_ids, read_numbers
+from common.data.cells import as_text, read_id_column, read_numbers
 from common.data.columns import listed, plain
-from common.data.sheet import Sheet
+from common.data.sheet import Column, Sheet
 from common.data.tables import Items, Origin
 
 _UNKNOWN = ["", "nan", "n/a", "na", "null", "none", "-", "?", "\\n", "(no genres listed)"]
 _NOT_FEATURES = (
-    r"|.*(description|overview|summary|synopsis|tagline|details|date|link|url[sml]?|images?)|"
-    r"(imdb|tmdb)id|unnamed\d+|also(buy|view)|related"
+    r"|.*(description|overview|summary|synopsis|tagline|date|link|url[sml]?|images?)|details|"
+    r"notes?|remarks?|comments?|(imdb|tmdb)id|unnamed\d+|also(buy|view)|related"
 )
 _LISTS_OF_TAGS = r"genres?|tags?|categories|keywords|topics|labels"
 _LONGEST_TAG = 100
@@ -24,11 +24,12 @@ _WITH_UNIT = r"^([$€£¥]?)\s*([-+]?\d[\d.,\s]*?)\s*([^\W\d]{1,8}|[$€£¥%])
 
 
 def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
-    ids = np.asarray(read_ids(sheet, "item"), object)
+    ids = read_id_column(sheet, "item")
     if ids[-1].casefold().rstrip(":") in ("total", "totals", "sum"):
         last = np.arange(len(ids)) == len(ids) - 1
         raise sheet.error(sheet["item"], last, "starts a row of totals: remove it")
     titles = _texts(sheet["title"]) if "title" in sheet else pd.Series("", sheet.cells.index)
+    titles = titles.str.replace("\N{NO-BREAK SPACE}", " ")
     years = _read_years(sheet, titles)
     tags: list[list[str]] = [[] for _ in ids]
     numbers: dict[str, Floats] = {}
@@ -98,7 +99,7 @@ def _read_quantities(sheet: Sheet, column: Column, options: ReadSettings) -> Flo
     known = ~texts.str.lower().isin(_UNKNOWN).to_numpy()
     parts = texts.str.extract(_WITH_UNIT)
     has_one_unit = parts[1][known].notna().all() and len(parts[known][[0, 2]].drop_duplicates()) < 2
-    numbers = read_numbers(sheet, parts[1].rename(column.name) if has_one_unit else texts, options)
+    numbers = read_numbers(sheet, texts.where(~(known & has_one_unit), parts[1]), options)
     bad = known & ~np.isfinite(numbers)
     if 2 * bad.sum() >= known.sum():
         return None

@@ -75,7 +75,9 @@ def brings(path: Path, kind: Kind) -> bool:
 
 def _data_files(path: Path) -> list[File]:
     """The tables nearest the top, so that a folder around them changes nothing."""
-    files = [file for file in list_files(path) if re.fullmatch(_DATA_FILE, file.name)]
+    files = list_files(path)
+    if len(files) > 1:
+        files = [file for file in files if re.fullmatch(_DATA_FILE, file.name)]
     top = min((len(file.path.parts) for file in files), default=0)
     files = [file for file in files if len(file.path.parts) == top]
     folders = sorted({str(file.path.parent) for file in files})

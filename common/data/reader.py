@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.arrays import Texts
 from common.config.reading import ReadSettings
-from common.data.cells import read_finite, read_ids
+from common.data.cells import read_finite, read_id_column
 from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, Kind
 from common.data.downloads import resolve
 from common.data.formats import read_file, read_frame
@@ -35,9 +35,9 @@ def read_dataset(
     `items` and `social` take the place of those that a folder or archive brings.
     """
     if isinstance(data, Dataset):
-        dataset = data
+        dataset = _under_options(data, options)
     elif isinstance(data, str) and data in _DEMOS:
-        dataset = _demo(data, options)
+        dataset = _under_options(_demo(data), options)
     else:
         source = _resolved(data)
         sheets = _sheets(source, DATA, options)
@@ -94,21 +94,26 @@ def require_values(ratings: Ratings, name: str) -> None:
         )
 
 
-def _demo(name: str, options: ReadSettings) -> Dataset:
+def _demo(name: str) -> Dataset:
     if name == "demo":
         from common.data.demo import demo_dataset
 
-        dataset = demo_dataset()
-    else:
-        from common.data.demo_domains import demo_domain
+        return demo_dataset()
+    from common.data.demo_domains import demo_domain
 
-        dataset = demo_domain(name)
+    return demo_domain(name)
+
+
+def _under_options(dataset: Dataset, options: ReadSettings) -> Dataset:
+    """Apply the options that still make sense for data that needs no reading."""
     values, scale = dataset.ratings.values, options.declared_scale()
-    if values is None or options.implicit:
+    if options.implicit:
         return replace(dataset, ratings=replace(dataset.ratings, values=None), scale=None)
-    if scale and not scale[0] <= values.min() <= values.max() <= scale[1]:
-        raise InputError(f"{name} has ratings off --scale {options.scale}")
-    return replace(dataset, scale=scale or dataset.scale)
+    if values is None or scale is None:
+        return dataset
+    if not scale[0] <= values.min() <= values.max() <= scale[1]:
+        raise InputError(f"{dataset.name} has ratings off --scale {options.scale}")
+    return replace(dataset, scale=scale)
 
 
 def _resolved(source: object) -> Path | pd.DataFrame:
@@ -134,7 +139,7 @@ def _sheet(source: Source, kind: Kind, options: ReadSettings) -> Sheet:
 
 
 def _id_columns(sheet: Sheet, *roles: str) -> pd.DataFrame:
-    return pd.DataFrame({role: read_ids(sheet, role) for role in roles}).astype("str")
+    return pd.DataFrame({role: read_id_column(sheet, role) for role in roles}, dtype="str")
 
 
 def _build_trust(sheet: Sheet, options: ReadSettings) -> tuple[Trust, Origin]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from common.data.columns import ITEMS, Kind, Row
 from common.data.layouts import Layout
 from common.data.tables import Origin
 from common.errors import InputError
+
+Column: TypeAlias = "pd.Series[Any]"
 
 
 @dataclass(frozen=True)
@@ -46,32 +48,36 @@ class Sheet:
 
     def __post_init__(self) -> None:
         rows = np.flatnonzero(_is_blank(self.cells.iloc[:, 0]))
-        for _, column in self.cells.items():
-            rows = rows[_is_blank(column.iloc[rows])]
         if len(rows):
+            for _, column in self.cells.items():
+                rows = rows[_is_blank(column.iloc[rows])]
             self.cells = self.cells[~np.isin(np.arange(len(self.cells)), rows)]
         if self.cells.empty:
-            raise InputError(f"{self.name}, {self.unit} 1: there is a header but no data")
+            place = f"{self.name}, {self.unit} {max(self.heading.start, 1)}"
+            raise InputError(f"{place}: there is a header but no data")
 
     def __contains__(self, role: str) -> bool:
         return role in self.heading.roles
 
-    def __getitem__(self, role: str) -> "pd.Series[Any]":
+    def __getitem__(self, role: str) -> Column:
         return self.cells[self.heading.roles[role]]
 
-    def error(self, column: "pd.Series[Any]", bad: Bools, problem: str) -> InputError:
+    def error(self, column: Column, bad: Bools, problem: str) -> InputError:
         """An error about the first bad cell of a column."""
         row = int(np.argmax(bad))
         name = self.heading.names[int(str(column.name))].strip()
-        cell = "an empty cell" if _is_blank(column.iloc[[row]])[0] else str(column.iloc[row])[:60]
+        is_empty = _is_blank(column.iloc[[row]])[0]
+        cell = "a missing value" if is_empty else repr(str(column.iloc[row])[:60])
         place = f"{self.name}, {self.unit} {column.index[row]}, column {name!r}"
-        shown = cell if cell == "an empty cell" else repr(cell)
-        return InputError(f"{place}: {shown} {problem}")
+        return InputError(f"{place}: {cell} {problem}")
 
     def origin(self, meanings: dict[int, str] | None = None) -> Origin:
         """What was understood, given what any columns without a role were read as."""
         read_as = (meanings or {}) | {at: role for role, at in self.heading.roles.items()}
-        named = [(name.strip(), read_as.get(at)) for at, name in enumerate(self.heading.names)]
+        named = [
+            (name.strip() if self.heading.written else f"column {at + 1}", read_as.get(at))
+            for at, name in enumerate(self.heading.names)
+        ]
         notes = Counter({"lines above the table": self.heading.titles}) + self.dropped
         format_ = self.format + ("" if self.heading.written else ", no header")
         return Origin(self.name, format_, named, len(self.cells), dict(notes))
@@ -92,7 +98,7 @@ def find_heading(
         return Heading(names, roles, header + 1, titles=filled.index(header))
     start = next((at for at in filled if not _is_title(rows[at])), filled[0])
     place, data = f"{name} {start + 1}", [rows[at] for at in filled if at >= start]
-    if layout.columns and len(layout.columns) == len(data[0]):
+    if len(layout.columns) == len(data[0]) and not (kind.main and options.columns):
         names = list(layout.columns)
     else:
         names = columns.names_by_position(place, data, kind, options)
@@ -109,7 +115,7 @@ def _is_title(row: Row) -> bool:
     return is_comment or (len(cells) == 1 and not columns.is_number(cells[0]))
 
 
-def _is_blank(column: "pd.Series[Any]") -> Bools:
+def _is_blank(column: Column) -> Bools:
     blank = column.isna()
     if isinstance(column.dtype, pd.StringDtype):
         blank |= (column == "") | (column == " ")

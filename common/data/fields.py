@@ -1,0 +1,182 @@
+"""Splitting lines into fields. Arrow takes regular blocks; the csv module takes the others."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from common.data.files import Block
+from common.data.layouts import Layout
+from common.errors import InputError
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+TEXT, WHOLE_ID = pa.large_string(), pa.int32()
+# Both parsers split on one character, so this one stands in for "::".
+_UNIT_SEPARATOR = "\x1f"
+_PIECE = 2**16
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """A separator of " " stands for any run of spaces and tabs."""
+
+    name: str
+    separator: str
+    layout: Layout
+
+    @property
+    def delimiter(self) -> str:
+        return _UNIT_SEPARATOR if self.separator == "::" else self.separator
+
+    @property
+    def quoted(self) -> bool:
+        return self.layout.quoted and self.separator != "::"
+
+    def sample(self, lines: list[str]) -> list[list[str]]:
+        """The rows of a file's first lines, each at the position of its line."""
+        text = self._uniform("".join(f"{line}\n" for line in lines).encode())
+        reader = self._csv_reader(io.StringIO(text.decode()))
+        rows: list[list[str]] = []
+        with suppress(csv.Error):  # `split` meets it again, and names the line.
+            for row in reader:
+                rows += [row] + [[]] * (reader.line_num - len(rows) - 1)
+        return rows
+
+    def split(self, blocks: Iterable[Block], width: int, types: dict[int, Any]) -> pd.DataFrame:
+        """The columns at the positions in `types`, with rows labelled by line.
+
+        A column has its Arrow type if every cell fits that, and is text otherwise.
+        """
+        lines: list[Sequence[int]] = []
+        parts: list[list[Any]] = []
+        as_text = dict.fromkeys(types, TEXT)
+        uniform = (replace(block, text=self._uniform(block.text)) for block in blocks)
+        for block in uniform:
+            columns = self._split_regular(block, width, types)
+            if columns := columns or self._split_regular(block, width, as_text):
+                lines.append(block.lines)
+            else:
+                rows = dict(self._records(block, uniform, width))
+                columns = [pa.chunked_array([[r[at] for r in rows.values()]], TEXT) for at in types]
+                lines.append(list(rows))
+            parts.append(columns)
+        first, *others = (pd.Index(numbers, dtype=int) for numbers in lines)
+        cells = dict(zip(types, map(_joined, zip(*parts, strict=True)), strict=True))
+        return pd.DataFrame(cells, first.append(others), copy=False)
+
+    def _uniform(self, text: bytes) -> bytes:
+        if self.separator == "::":
+            return text.replace(b"::", _UNIT_SEPARATOR.encode())
+        if self.separator == " ":
+            text = text.replace(b"\t", b" ")
+            is_gap = np.frombuffer(text, np.uint8) <= ord(" ")
+            if text.startswith(b" ") or (is_gap[1:] & is_gap[:-1]).any():
+                while b"  " in text:
+                    text = text.replace(b"  ", b" ")
+                text = text.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
+        return text
+
+    def _split_regular(self, block: Block, width: int, types: dict[int, Any]) -> list[Any] | None:
+        """The block's columns, if each line is one row of `width` fields that fit `types`."""
+        text = block.text
+        has_quotes = self.quoted and b'"' in text
+        if has_quotes and (text.count(b'"') % 2 or f'{self.delimiter} "'.encode() in text):
+            return None
+        if WHOLE_ID in types.values() and _may_respell_ids(text):
+            types = {at: TEXT if type_ == WHOLE_ID else type_ for at, type_ in types.items()}
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    quote_char='"' if has_quotes else False,
+                    escape_char=self.layout.escape or False,
+                    newlines_in_values=has_quotes,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    null_values=[],
+                    column_types={str(at): type_ for at, type_ in types.items()},
+                    include_columns=[str(at) for at in types],
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return table.columns if len(table) == len(block.lines) else None
+
+    def _records(
+        self, block: Block, later: Iterator[Block], width: int
+    ) -> Iterator[tuple[int, list[str]]]:
+        """A block's rows by line number. A quoted field that runs past it draws on `later`."""
+        held: list[str] = []
+
+        def lines() -> Iterator[str]:
+            for part in chain([block], later):
+                start = len(held)
+                held.extend(io.StringIO(part.text.decode()))
+                yield from held[start:]
+
+        reader, done = self._csv_reader(lines()), 0
+        while block.lines and (done == 0 or done < len(held)):
+            line = block.lines.start + done
+            try:
+                row = next(reader)
+                if any("\n" in cell for cell in row):
+                    # A stray quote would swallow the rows below it without this second look.
+                    list(self._csv_reader(held[done : reader.line_num], strict=True))
+            except csv.Error as error:
+                problem = f"a quote is never closed, or a field is too long ({error})"
+                raise InputError(f"{self.name}, line {line}: {problem}") from None
+            done = reader.line_num
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) < width or any(map(str.strip, row[width:])):
+                shown = held[line - block.lines.start].strip()[:60]
+                raise InputError(
+                    f"{self.name}, line {line}: {shown!r} does not have {width} fields separated "
+                    f"by {self.separator!r}; mend it, or give --separator (or --columns lists, if "
+                    "each line holds a user and that user's items)"
+                )
+            yield line, row
+
+    def _csv_reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            escapechar=self.layout.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+
+def _may_respell_ids(text: bytes) -> bool:
+    """Whether a field may be 007, 0x7 or -0, which would not come back from a number as written."""
+    chars = np.frombuffer(text, np.uint8)
+    # Pieces that stay in the processor's cache are several times quicker than the whole.
+    for start in range(0, len(chars), _PIECE):
+        piece = chars[start : start + _PIECE + 2]
+        is_digit = piece - ord("0") < 10
+        is_first = ~is_digit[:-2] & (piece[:-2] != ord("."))
+        if (is_first & (piece[1:-1] == ord("0")) & is_digit[2:]).any():
+            return True
+    return text.startswith(b"0") or any(mark in text for mark in (b"x", b"X", b"-", b"+"))
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """One column from each block's part of it."""
+    if len({part.type for part in parts}) > 1:
+        parts = [part.cast(TEXT) for part in parts]
+    column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+    return pd.array(column, dtype="str" if column.type == TEXT else pd.ArrowDtype(column.type))
