@@ -12,6 +12,8 @@ _EXPORTS = {
     "InputError": "common.errors",
     "RunError": "common.errors",
     "train": "coldframe.api.training",
+    "plan": "coldframe.api.training",
+    "Mechanism": "common.privacy.mechanisms.base",
     "load": "coldframe.api.runs",
     "evaluate": "coldframe.api.scoring",
     "inspect": "coldframe.api.data",

@@ -43,15 +43,14 @@ def pure_epsilon(epsilon_per_upload: float, uploads: int, delta: float) -> float
 
 
 @lru_cache(maxsize=1024)
-def laplace_epsilon(noise_multiplier: float, uploads: int, delta: float) -> float:
-    """Laplace noise on a vector of unit L1 norm that may be replaced by any other."""
-    per_upload = 2 / noise_multiplier
+def laplace_epsilon(per_upload: float, uploads: int, delta: float) -> float:
+    """Composed Laplace uploads, each with an L1 sensitivity of `per_upload` noise scales."""
     if per_upload > _PURE_ONLY:
         return uploads * per_upload
     from dp_accounting.pld import privacy_loss_distribution
 
     loss = privacy_loss_distribution.from_laplace_mechanism(
-        noise_multiplier, sensitivity=2, value_discretization_interval=per_upload / 256
+        1 / per_upload, value_discretization_interval=per_upload / 256
     )
     composed = float(loss.self_compose(uploads).get_epsilon_for_delta(delta))
     return min(composed, uploads * per_upload)

@@ -1,0 +1,44 @@
+"""Shaping a gradient so that little of it is lost to the noise. Privacy does not rest on this."""
+
+import torch
+from torch import Tensor
+
+from common.models.base import HeldOut
+from common.requests import Request
+from common.updates import Block, Updates
+
+
+def selected_row(held_out: HeldOut, emphasis: Tensor, request: Request) -> Tensor:
+    """[B, L, 2 + factors]: each rated item's curvature, bias gradient and factor gradients.
+
+    `emphasis` [B, L] is a public weight for each item, and 0 at padding. Each part is scaled to
+    its full share of the clip, since norm left unused would be signal lost.
+    """
+    order, shares = request.plan.budget.norm, request.shares
+    gradients = (emphasis * held_out.errors).unsqueeze(2) * held_out.slopes
+    parts = (
+        (emphasis.unsqueeze(2), shares.curvature),
+        (gradients[..., :1], shares.bias),
+        (gradients[..., 1:], shares.factors),
+    )
+    scaled = []
+    for values, share in parts:
+        norms = torch.linalg.vector_norm(values, order, dim=(1, 2), keepdim=True)
+        scaled.append(values * (request.clip * share ** (1 / order) / norms.clamp(min=1e-12)))
+    return torch.cat(scaled, dim=2)
+
+
+def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: float) -> Updates:
+    """Keep, as +clip or -clip, each user's largest entry among the coordinates `offered` [B, m].
+
+    `slots` gives, for every coordinate, the one place in a row of `offered` where it could be.
+    """
+    found = updates.blocks[0].values.new_zeros(offered.shape)
+    for block in updates.blocks:
+        coordinates = block.coordinates()
+        places = slots[coordinates]
+        hit = offered.gather(1, places) == coordinates
+        found.scatter_add_(1, places, block.values.flatten(1) * hit)
+    largest = found.abs().argmax(1, keepdim=True)
+    kept = torch.zeros_like(found).scatter_(1, largest, clip * found.gather(1, largest).sign())
+    return Updates(offered.shape[1], [Block.dense(0, kept)])

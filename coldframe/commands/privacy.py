@@ -1,0 +1,58 @@
+"""`coldframe epsilon` and `coldframe audit`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coldframe.flags import with_settings
+from common.config.privacy import BudgetSettings
+from common.errors import RunError
+from common.text import labelled
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(epsilon)
+    app.command()(audit)
+
+
+@with_settings(BudgetSettings, BudgetSettings.model_fields)
+def epsilon(values: dict[str, Any], as_json: AsJson = False) -> None:
+    """Work out the epsilon that some noise gives, or the noise that an epsilon needs."""
+    from coldframe.api import privacy as api
+
+    answer = api.epsilon(**values)
+    shown = answer | {"epsilon": "no guarantee"} if answer["epsilon"] is None else answer
+    print(json.dumps(answer, indent=1) if as_json else labelled(_readable(shown)))
+
+
+def audit(
+    run: Annotated[Path, typer.Argument(help="A run's folder, or a feature file.")],
+    data: Annotated[
+        str | None, typer.Option(metavar="NAME|PATH", help="The run's data, if it has moved.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Bound a run's epsilon from below with canaries, and attack its uploads and its model."""
+    from coldframe.api import auditing as api
+
+    report = api.audit(run, data)
+    print(json.dumps(report, indent=1) if as_json else labelled(_readable(report)))
+    if report.get("faults"):
+        raise RunError(f"the audit found a fault: {'; '.join(report['faults'])}")
+
+
+def _readable(answer: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    lines = {}
+    for key, value in answer.items():
+        label = prefix + key.replace("_", " ")
+        if isinstance(value, dict):
+            lines |= _readable(value, f"{label}: ")
+        elif isinstance(value, list):
+            lines[label] = "; ".join(value) or "none"
+        elif value is not None and value is not False:
+            lines[label] = f"{value:.6g}" if isinstance(value, float) else str(value)
+    return lines

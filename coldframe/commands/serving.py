@@ -1,0 +1,104 @@
+"""`coldframe predict`, `coldframe recommend` and `coldframe evaluate`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coldframe.flags import with_settings
+from common.config.reading import ReadSettings
+from common.errors import InputError
+from common.text import table
+
+_READ_FLAGS = ("encoding",)
+RunPath = Annotated[Path, typer.Argument(help="A run's folder, or its release/ alone.")]
+History = Annotated[str | None, typer.Option(metavar="FILE", help="Ratings to adapt to.")]
+NewItems = Annotated[str | None, typer.Option(metavar="FILE", help="Features of new items.")]
+Social = Annotated[str | None, typer.Option(metavar="FILE", help="Trust edges.")]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (predict, recommend, evaluate):
+        app.command()(command)
+
+
+@with_settings(ReadSettings, _READ_FLAGS)
+def predict(
+    values: dict[str, Any],
+    run: RunPath,
+    pairs: Annotated[str, typer.Option(metavar="FILE", help="Users and items to score.")],
+    history: History = None,
+    items: NewItems = None,
+    social: Social = None,
+) -> None:
+    """Predict ratings as each user's device would, and write them as CSV."""
+    from common.data.writing import write_csv
+
+    loaded, files = _open(run, history=history, items=items, social=social)
+    frame = loaded.predict(pairs, **files, **ReadSettings.build(values).given())
+    write_csv(frame.round(6), sys.stdout)
+
+
+@with_settings(ReadSettings, _READ_FLAGS)
+def recommend(
+    values: dict[str, Any],
+    run: RunPath,
+    history: History = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Default: everyone.")] = None,
+    top: Annotated[int, typer.Option(metavar="N", help="Items for each user.")] = 10,
+    items: NewItems = None,
+    social: Social = None,
+) -> None:
+    """List the best items that each user has not rated: CSV when piped, else a table."""
+    from common.data.writing import write_csv
+
+    loaded, files = _open(run, history=history, items=items, social=social)
+    reading = ReadSettings.build(values).given() if files else {}
+    frame = loaded.recommend(user=user, top=top, **files, **reading)
+    if sys.stdout.isatty():
+        rows = frame.assign(score=frame["score"].map("{:.2f}".format)).to_numpy().tolist()
+        print(table([list(frame.columns), *rows], left=(0, 2, 4)))
+    else:
+        write_csv(frame.round(6), sys.stdout)
+
+
+@with_settings(ReadSettings, _READ_FLAGS)
+def evaluate(
+    values: dict[str, Any],
+    test: Annotated[str, typer.Option(metavar="FILE", help="The true ratings.")],
+    run: Annotated[
+        Path | None, typer.Argument(help="A run's folder, or its release/ alone.")
+    ] = None,
+    history: History = None,
+    predictions: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="An outside model's output, in place of a run."),
+    ] = None,
+    items: NewItems = None,
+    social: Social = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score a run, or an outside model's predictions, on a test file."""
+    from coldframe.api import scoring as api
+    from common.metrics import metric_table
+
+    options = ReadSettings.build(values).given() | {"items": items, "social": social}
+    metrics = api.evaluate(run, test=test, history=history, predictions=predictions, **options)
+    print(
+        json.dumps(metrics, indent=1)
+        if as_json
+        else metric_table({str(run or predictions): metrics})
+    )
+
+
+def _open(folder: Path, **files: str | None) -> tuple[Any, dict[str, str]]:
+    from coldframe.api.runs import Run, load
+
+    run, given = load(folder), {name: file for name, file in files.items() if file}
+    if given and not isinstance(run, Run):
+        raise InputError(
+            f"--{next(iter(given))}: a transfer run scores its own users and items only"
+        )
+    return run, given

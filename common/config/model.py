@@ -1,0 +1,43 @@
+"""Settings of the rating model. A release stores these and no others."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from common.config.base import Settings
+
+
+class ModelSettings(Settings):
+    method: str = "metafrs"
+    """metafrs, or a reference: user-mean, on-device or biases."""
+    dim: int = Field(32, ge=2, le=512)
+    """Length of an embedding."""
+    item_features: bool = True
+    """Add an encoding of an item's public features to its embedding."""
+    item_attention: bool = True
+    """Attend over the items that a user has rated."""
+    neighbours: Literal["graph", "prototypes", "none"] | None = None
+    """Whom a user attends over. Default: the trust graph if there is one and the run promises no
+    epsilon, else learned prototype users."""
+    prototypes: int = Field(16, ge=1, le=1024)
+    """Number of learned prototype users."""
+    user_table: bool = False
+    """Learn an embedding for each user, rather than derive it on the device."""
+    matching: bool = True
+    """Correct a prediction by attending from its item to the user's own errors."""
+    adaptation: Literal["ridge", "gradient", "none"] = "ridge"
+    """ridge solves the output layer exactly; gradient takes inner steps on all of theta 2."""
+    inner_steps: int = Field(5, ge=1, le=100)
+    """Steps of gradient adaptation."""
+    inner_rate: float = Field(0.6, gt=0)
+    """Step size of gradient adaptation: the paper's alpha."""
+    second_order: bool = True
+    """Differentiate through the adaptation."""
+    query_share: float = Field(0.3, gt=0, lt=1)
+    """Share of a user's ratings that form the query set of an upload."""
+    max_history: int = Field(1000, ge=2)
+    """A longer history is sampled down to about this many ratings for each upload."""
+    id_dropout: float = Field(0.05, ge=0, lt=1)
+    """Chance that training sees an item by its features alone, as a new item is seen."""
+    loss: Literal["sum", "mean"] = "sum"
+    """sum weights every rating alike; mean weights every user alike, as in Eq. 4."""

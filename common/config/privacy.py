@@ -1,0 +1,76 @@
+"""Settings of the privacy plan. Whatever is left unset is chosen from public numbers."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from common.config.base import Settings
+
+DEFAULT_EPSILON = 8.0
+UNPROTECTED = ("none", "paper")
+
+
+class BudgetSettings(Settings):
+    """What accounting needs."""
+
+    privacy: str = "laplace"
+    """laplace, gaussian, privunit, response, central, paper, none, or your own FILE.py."""
+    epsilon: float | None = Field(None, ge=1e-4, le=1e6)
+    """One user's total over the whole run. Default: 8."""
+    noise_multiplier: float | None = Field(None, ge=0, le=1e9)
+    """Noise scale divided by the clip norm, in place of epsilon."""
+    delta: float | None = Field(None, ge=1e-12, lt=1)
+    """Default: 1e-5, or a tenth of one over the number of users if that is less."""
+    rounds: int | None = Field(None, ge=1, le=1_000_000)
+    """Run exactly this many rounds."""
+    uploads: int | None = Field(None, ge=1, le=1_000_000)
+    """Most uploads by one user, under a local mechanism."""
+    sample_rate: float | None = Field(None, gt=0, le=1)
+    """Chance that a user is in a round, under central."""
+
+    @property
+    def private(self) -> bool:
+        return self.privacy not in UNPROTECTED
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.epsilon is not None and self.noise_multiplier is not None:
+            raise ValueError("give epsilon or noise_multiplier, not both")
+        if not self.private and self.epsilon is not None:
+            raise ValueError(f"option epsilon: privacy={self.privacy} has no guarantee to give")
+        if self.privacy == "none" and self.noise_multiplier:
+            raise ValueError("option noise_multiplier: privacy=none adds no noise")
+        if self.sample_rate is not None and self.privacy != "central":
+            raise ValueError(
+                "option sample_rate is for central: sampling does not protect a user from a "
+                "server that sees who took part. Use uploads or cohort"
+            )
+        if self.uploads is not None and self.privacy == "central":
+            raise ValueError("option uploads is for local mechanisms: use rounds and sample_rate")
+        return self
+
+
+class PrivacySettings(BudgetSettings):
+    clip: float | None = Field(None, ge=1e-12, le=1e12)
+    """Largest norm of an upload. Default: 1, or under paper 0.4 for each coordinate."""
+    adaptive_clip: bool = False
+    """Move the clip toward a quantile of the users' norms, paid for from the same budget."""
+    clip_quantile: float = Field(0.5, gt=0, lt=1)
+    """Share of the users that adaptive clipping aims to leave unclipped."""
+    trains: Literal["selected", "all"] | None = None
+    """selected trains what the budget can pay for; all takes optimiser steps on every parameter.
+    Default: selected under a guarantee."""
+    factors: int | None = Field(None, ge=0)
+    """Embedding columns that trains=selected learns."""
+    upload: Literal["whole", "sampled"] | None = None
+    """Send every coordinate, or one sign among a public sample of them."""
+    sample_size: int | None = Field(None, ge=1)
+    """Length of a sampled upload."""
+    cohort: int | None = Field(None, ge=1)
+    """Users in a round. Default under trains=all: 128, or a 24th of the users if that is more."""
+    pseudo_items: int = Field(0, ge=0, le=100_000)
+    """Rows of made-up gradients that paper adds to an upload."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Chance that a sampled user fails to upload in a simulation."""
+    seed: int | None = Field(None, ge=0, lt=2**63)
+    """Makes a simulation repeatable, noise included, so its model may not be released."""

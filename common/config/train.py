@@ -1,0 +1,112 @@
+"""All the settings of `coldframe train`."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from common.config.base import EngineSettings, Settings
+from common.config.model import ModelSettings
+from common.config.privacy import PrivacySettings
+from common.config.reading import ReadSettings
+
+PAPER_PRESET: dict[str, Any] = {
+    "privacy": "paper",
+    "adaptation": "gradient",
+    "second_order": False,
+    "user_table": True,
+    "loss": "mean",
+    "id_dropout": 0.0,
+    "cohort": 128,
+    "trains": "all",
+    "learning_rate": 6e-5,
+    "l2": 0.0,
+    "averaging": False,
+    "split": "random",
+    "test_share": 0.15,
+    "validation_share": 0.15,
+}
+
+
+class DataSettings(ReadSettings):
+    """Which ratings are used, and how they are split."""
+
+    data: str = "demo"
+    """A known name such as demo or ml-100k, a file, a folder or an archive."""
+    test: str | None = None
+    """Ratings to score once, at the end. Without it the data is split."""
+    items: str | None = None
+    """Table of public item features. It is also the catalogue."""
+    social: str | None = None
+    """Trust edges: who trusts whom."""
+    split: Literal["scenarios", "random", "none"] = "scenarios"
+    """Without a test file: the four cold-start scenarios, a random share, or no test at all."""
+    test_share: float = Field(0.1, gt=0, lt=1)
+    """Share of the ratings that a random split tests on."""
+    validation_share: float | None = Field(None, ge=0, le=0.5)
+    """Share of the ratings kept for validation. Default: 0.05 if the run stops early, else 0."""
+    split_seed: int | None = Field(None, ge=0, lt=2**63)
+    """Seed of the split. Default: seed, or else 0."""
+
+
+class OptimiserSettings(Settings):
+    """The server's step under trains=all."""
+
+    optimiser: Literal["adam", "sgd"] = "adam"
+    """How the server steps."""
+    learning_rate: float = Field(0.01, gt=0)
+    """Step size for the embedding tables: the paper's beta. Other weights take 0.3 of it."""
+    l2: float = Field(60.0, ge=0)
+    """Penalty on an embedding, against the squared error summed over all ratings."""
+    averaging: bool = True
+    """Release a running average of the weights."""
+    patience: int = Field(5, ge=1)
+    """With no guarantee and no set rounds, stop after this many validations with no gain."""
+
+
+class TrainConfig(EngineSettings, OptimiserSettings, PrivacySettings, ModelSettings, DataSettings):
+    preset: Literal["default", "paper"] = "default"
+    """paper takes the published settings wherever you give none."""
+    out: str | None = None
+    """Folder of the run. Default: a new one under runs/."""
+    resume: bool = False
+    """Continue the run in the folder out."""
+
+    @property
+    def stops_early(self) -> bool:
+        return not (self.private or self.rounds or self.uploads or self.validation_share == 0)
+
+    def only(self, part: type[Settings]) -> dict[str, Any]:
+        """The values of the fields that one of the base classes declares."""
+        return self.model_dump(include=set(part.model_fields))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("preset") != "paper":
+            return values
+        # Someone who names an epsilon wants a guarantee, which the paper's noise cannot give.
+        sound = {"privacy": "laplace"} if "epsilon" in values else {}
+        return PAPER_PRESET | sound | values
+
+    @model_validator(mode="after")
+    def _check_plan(self) -> Self:
+        if self.trains == "selected" and (reason := self.needs_all_trained):
+            raise ValueError(f"option trains='selected' does not go with {reason}")
+        if not self.private and (self.adaptive_clip or self.upload == "sampled"):
+            raise ValueError(f"privacy={self.privacy} has no adaptive clip and no sampled upload")
+        if self.privacy == "none" and self.clip is not None:
+            raise ValueError("option clip: privacy=none does not clip; use noise_multiplier=0")
+        if self.factors is not None and self.factors >= self.dim:
+            raise ValueError(f"option factors={self.factors}: it must be less than dim")
+        return self
+
+    @property
+    def needs_all_trained(self) -> str | None:
+        """The setting, if any, that only makes sense with optimiser steps on every parameter."""
+        reasons = {
+            f"privacy={self.privacy}": not self.private,
+            "adaptive_clip": self.adaptive_clip,
+            "user_table": self.user_table,
+            "neighbours=graph": self.neighbours == "graph",
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)

@@ -1,0 +1,117 @@
+"""Ratings grouped by user, in the indices and units that models use."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from common.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Models see every rating scale as -2 to 2, so one set of defaults serves all."""
+
+    low: float
+    high: float
+
+    def to_model(self, ratings: Floats) -> Floats:
+        return ((ratings - self.low) * (4 / (self.high - self.low)) - 2).astype(np.float32)
+
+    def from_model(self, scores: Floats) -> Floats:
+        ratings = (scores.astype(np.float64) + 2) * ((self.high - self.low) / 4) + self.low
+        return np.clip(ratings, self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A list of indices for each owner: `members[offsets[owner] : offsets[owner + 1]]`."""
+
+    offsets: Ints
+    members: Ints
+
+    @classmethod
+    def of(cls, owners: Ints, members: Ints, count: int) -> tuple[Self, Ints]:
+        """Group and sort the pairs. Also returns the order that they were put in."""
+        keys = owners.astype(np.int64) << 32 | members
+        order = np.argsort(keys, kind="stable")
+        offsets = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=count))])
+        return cls(offsets, members[order].astype(np.int32)), order
+
+    def sizes(self, owners: Ints) -> Ints:
+        return self.offsets[owners + 1] - self.offsets[owners]
+
+    def positions(self, owners: Ints) -> Ints:
+        """Where the members of `owners` lie, one owner after another."""
+        sizes = self.sizes(owners)
+        shift = self.offsets[owners] - (np.cumsum(sizes) - sizes)
+        return np.repeat(shift, sizes) + np.arange(sizes.sum())
+
+    def take(self, owners: Ints) -> "Groups":
+        offsets = np.concatenate([[0], np.cumsum(self.sizes(owners))])
+        return Groups(offsets, self.members[self.positions(owners)])
+
+
+@dataclass(frozen=True)
+class Histories:
+    """What some users hold on their devices.
+
+    `users` are places in the roster, or -1 for a stranger. `rated` holds catalogue indices, with
+    `ratings` beside them in model units; `trusted` holds places in the roster.
+    """
+
+    users: Ints
+    rated: Groups
+    ratings: Floats
+    trusted: Groups
+
+    @classmethod
+    def build(
+        cls,
+        users: Ints,
+        owners: Ints,
+        items: Ints,
+        ratings: Floats,
+        edges: tuple[Ints, Ints] | None = None,
+    ) -> Self:
+        """`owners` and the first array of `edges` are positions in `users`."""
+        rated, order = Groups.of(owners, items, len(users))
+        pairs = owners[order].astype(np.int64) << 32 | rated.members
+        if np.any(pairs[1:] == pairs[:-1]):
+            # The two rows would add up after their norm was taken, and so could pass the clip.
+            raise ValueError("a user has rated the same item twice")
+        nobody = np.zeros(0, dtype=np.int32)
+        trusters, trustees = np.unique(np.stack(edges or (nobody, nobody)), axis=1)
+        others = users[trusters] != trustees
+        trusted, _ = Groups.of(trusters[others], trustees[others], len(users))
+        return cls(users, rated, ratings[order].astype(np.float32, copy=False), trusted)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.rated.offsets)
+
+    def take(self, owners: Ints) -> "Histories":
+        ratings = self.ratings[self.rated.positions(owners)]
+        return Histories(
+            self.users[owners], self.rated.take(owners), ratings, self.trusted.take(owners)
+        )
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {
+            "users": self.users,
+            "rated_offsets": self.rated.offsets,
+            "rated": self.rated.members,
+            "ratings": self.ratings,
+            "trusted_offsets": self.trusted.offsets,
+            "trusted": self.trusted.members,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> Self:
+        rated = Groups(arrays["rated_offsets"], arrays["rated"])
+        trusted = Groups(arrays["trusted_offsets"], arrays["trusted"])
+        return cls(arrays["users"], rated, arrays["ratings"], trusted)

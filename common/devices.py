@@ -1,0 +1,78 @@
+"""A release on users' devices, addressed by their own ids."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from common.arrays import Floats, Ints, Texts
+from common.data.catalogue import Catalogue, positions
+from common.data.histories import Histories
+from common.data.tables import Items, Ratings, Trust
+from common.models import serving
+from common.models.registry import build_model
+from common.models.snapshot import Snapshot
+from common.release import Release
+
+
+def edge_places(trust: Trust | None, users: Texts, roster: Texts) -> tuple[Ints, Ints] | None:
+    """Trusters as places in `users` and trustees as places in `roster`, where both are known."""
+    if trust is None:
+        return None
+    trusters, trustees = positions(trust.trusters, users), positions(trust.trustees, roster)
+    known = (trusters >= 0) & (trustees >= 0)
+    return trusters[known], trustees[known]
+
+
+@dataclass(frozen=True)
+class Devices:
+    """`items` describes items that training never saw; any other unknown item is a blank."""
+
+    release: Release
+    history: Ratings | None = None
+    items: Items | None = None
+    trust: Trust | None = None
+
+    def predict(self, users: Texts, items: Texts) -> Floats:
+        owners, user_ids = pd.factorize(users)
+        catalogue = self._covering(self.release.catalogue.described(self.items).covering(items))
+        histories, wanted = self._histories(user_ids, catalogue), positions(items, catalogue.ids)
+        scores = serving.predict(self._snapshot(catalogue), histories, owners, wanted)
+        return self.release.scale.from_model(scores)
+
+    def recommend(self, users: Texts, top: int) -> pd.DataFrame:
+        offered = self.release.catalogue.described(self.items)
+        catalogue = self._covering(offered)
+        histories = self._histories(users, catalogue)
+        items, scores = serving.recommend(self._snapshot(catalogue), histories, top, len(offered))
+        rows, places = np.nonzero(scores > -np.inf)
+        chosen = items[rows, places]
+        return pd.DataFrame(
+            {
+                "user": pd.array(users, dtype="str").take(rows),
+                "rank": places + 1,
+                "item": pd.array(catalogue.ids, dtype="str").take(chosen),
+                "score": self.release.scale.from_model(scores[rows, places]),
+                "title": pd.array(catalogue.titles, dtype="str").take(chosen),
+            }
+        )
+
+    def _covering(self, catalogue: Catalogue) -> Catalogue:
+        return catalogue if self.history is None else catalogue.covering(self.history.item_ids)
+
+    def _snapshot(self, catalogue: Catalogue) -> Snapshot:
+        model = build_model(self.release.settings)
+        return Snapshot(model, self.release.parameters, catalogue.features)
+
+    def _histories(self, users: Texts, catalogue: Catalogue) -> Histories:
+        roster, history = self.release.roster, self.history
+        places, edges = positions(users, roster), edge_places(self.trust, users, roster)
+        if history is None or history.values is None:
+            none = np.zeros(0, dtype=np.int32)
+            return Histories.build(places, none, none, np.zeros(0), edges)
+        history = history.select(positions(history.user_ids, users)[history.users] >= 0)
+        assert history.values is not None
+        owners = positions(history.user_ids, users)[history.users]
+        items = positions(history.item_ids, catalogue.ids)[history.items]
+        ratings = self.release.scale.to_model(history.values)
+        return Histories.build(places, owners, items, ratings, edges)

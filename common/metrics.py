@@ -1,0 +1,82 @@
+"""RMSE, MAE and NDCG, each with a 95% interval that treats a user as one observation."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from common.arrays import Floats, Ints
+from common.text import table
+
+NDCG_CUTOFF = 10
+_NORMAL_95 = 1.959964
+
+Metrics = dict[str, float | int | None]
+
+
+def score(users: Ints, ratings: Floats, predictions: Floats) -> Metrics:
+    """A metric or bound is None where there are too few ratings or users to tell."""
+    _, users = np.unique(users, return_inverse=True)
+    errors = predictions.astype(np.float64) - ratings
+    squared = mean_with_interval(users, errors**2)
+    per_user = ndcg_by_user(users, ratings, predictions)
+    metrics: Metrics = {"count": len(errors), "users": int(users.max(initial=-1)) + 1}
+    for name, values in {
+        "rmse": [None if value is None else math.sqrt(max(value, 0)) for value in squared],
+        "mae": mean_with_interval(users, np.abs(errors)),
+        "ndcg": mean_with_interval(np.arange(len(per_user)), per_user),
+    }.items():
+        metrics |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+    return metrics | {"ndcg_users": len(per_user)}
+
+
+def metric_table(named: Mapping[str, Mapping[str, Any]]) -> str:
+    def cell(metrics: Mapping[str, Any], name: str) -> str:
+        value, low, high = (metrics[name + end] for end in ("", "_low", "_high"))
+        if value is None:
+            return "-"
+        return f"{value:.4f}" + ("" if low is None else f" ±{(high - low) / 2:.4f}")
+
+    rows = [
+        [label, *(cell(m, name) for name in ("rmse", "mae", "ndcg"))] for label, m in named.items()
+    ]
+    first = next(iter(named.values()))
+    return (
+        f"{first['count']:,} test ratings of {first['users']:,} users, with 95% intervals "
+        "(the experimenter's view: no epsilon covers it)\n"
+        + table([["", "RMSE", "MAE", f"NDCG@{NDCG_CUTOFF}"], *rows])
+    )
+
+
+def mean_with_interval(users: Ints, values: Floats) -> list[float | None]:
+    """The mean and its bounds. One user's values are not independent, so they form a cluster."""
+    if not len(values):
+        return [None, None, None]
+    mean, clusters = float(values.mean()), np.count_nonzero(np.bincount(users))
+    if clusters < 2:
+        return [mean, None, None]
+    deviations = np.bincount(users, values - mean)
+    error = math.sqrt(deviations @ deviations * clusters / (clusters - 1)) / len(values)
+    return [mean, mean - _NORMAL_95 * error, mean + _NORMAL_95 * error]
+
+
+def ndcg_by_user(users: Ints, ratings: Floats, predictions: Floats) -> Floats:
+    """NDCG@10 over each user's own test items, for the users with at least two.
+
+    The gain is the rating. Tied predictions share their places, so a constant scores as chance.
+    """
+    gains = ratings.astype(np.float64) - min(0.0, ratings.min(initial=0))
+    found, ideal = (_discounted_gain(users, gains, by) for by in (predictions, gains))
+    ranked = (np.bincount(users) >= 2) & (ideal > 0)
+    return found[ranked] / ideal[ranked]
+
+
+def _discounted_gain(users: Ints, gains: Floats, scores: Floats) -> Floats:
+    order = np.lexsort((-scores, users))
+    users, gains, scores = users[order], gains[order], scores[order]
+    ranks = np.arange(len(users)) - np.searchsorted(users, users)
+    discounts = np.where(ranks < NDCG_CUTOFF, 1 / np.log2(ranks + 2), 0)
+    ties = np.cumsum((ranks == 0) | (scores != np.roll(scores, 1))) - 1
+    shared = np.bincount(ties, discounts) / np.bincount(ties)
+    return np.bincount(users, gains * shared[ties]).astype(np.float64)

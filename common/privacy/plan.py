@@ -1,0 +1,84 @@
+"""The one object that yields a run's sampler, clip, noise and account, so that they agree."""
+
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from common.arrays import Floats, Ints
+from common.privacy.budget import Budget
+from common.privacy.noise import Noise
+from common.privacy.statement import Statement
+from common.randomness import secret_stream, stream
+
+
+class Plan(BaseModel):
+    """Made from public numbers alone, and sent to every node. Rounds count from 0."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    budget: Budget
+    users: int = Field(ge=1)
+    rounds: int = Field(ge=0)
+    rounds_per_pass: int = Field(ge=1)
+    clip: float = Field(gt=0)
+    trains: Literal["selected", "all"]
+    sample_size: int = Field(0, ge=0)
+    """Length of a sampled upload, or 0 for a whole one."""
+    factors: int = Field(0, ge=0)
+    trains_weights: bool = False
+    curvature_rounds: float = 0.0
+    """How many rounds' worth of whole uploads go to the loss's curvature."""
+    count_weight: float = Field(0.0, ge=0, lt=1)
+    """With an adaptive clip, the size of the entry that says whether a user was clipped."""
+    pseudo_items: int = Field(0, ge=0)
+    public_seed: int
+    seed: int | None = None
+    noise_key: str = ""
+    """Keeps seeded runs with different settings from sharing noise."""
+
+    def scheduled(self, round_number: int) -> Ints:
+        """The users who may upload in a round, in order.
+
+        Local runs go through the roster in shuffled passes, once for each upload in the budget.
+        """
+        pass_number, part = divmod(round_number, self.rounds_per_pass)
+        if not (0 <= round_number < self.rounds and pass_number < self.budget.steps):
+            return np.zeros(0, dtype=np.int64)
+        shuffled = _shuffled(self.users, self.public_seed, pass_number)
+        first, end = (self.users * edge // self.rounds_per_pass for edge in (part, part + 1))
+        return np.sort(shuffled[first:end])
+
+    def draw_cohort(self, round_number: int) -> Ints:
+        """Under central, a secret Poisson sample; otherwise all who are scheduled."""
+        scheduled = self.scheduled(round_number)
+        if self.budget.sample_rate == 1:
+            return scheduled
+        draws = self.noise(round_number, "sampling").uniform(len(scheduled))
+        return scheduled[draws < self.budget.sample_rate]
+
+    def noise(self, round_number: int, party: int | str) -> Noise:
+        return Noise(secret_stream(self.seed, self.noise_key, round_number, party))
+
+    def aggregated(self, total: Floats, noise: Noise) -> Floats:
+        """The sum of a round's uploads as the model may see it: central noises it here."""
+        if self.budget.central and self.budget.guaranteed:
+            return noise.gaussian(total, self.budget.noise_multiplier)
+        return total
+
+    def statement(self, unreleasable_because: tuple[str, ...]) -> Statement:
+        return self.budget.statement(
+            public=("the catalogue and its features", "the rating scale", "the roster of users"),
+            releasable=self.budget.guaranteed and not unreleasable_because,
+            unreleasable_because=unreleasable_because,
+        )
+
+    def sent_size(self, size: int) -> int:
+        """The length of an upload whose update has `size` entries."""
+        return self.sample_size or size + (self.count_weight > 0)
+
+
+@lru_cache(maxsize=2)
+def _shuffled(users: int, seed: int, pass_number: int) -> Ints:
+    return stream(seed, "pass", pass_number).permutation(users)

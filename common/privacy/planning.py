@@ -1,0 +1,175 @@
+"""Choosing a plan from public numbers: the users, the catalogue's size and the budget.
+
+The measure of a choice is its *clarity*: the precision with which the whole budget would estimate
+the bias of a typical rated item. Its constants are guesses about rating data in general. A wrong
+guess costs accuracy and never privacy.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from common.config.model import ModelSettings
+from common.config.privacy import DEFAULT_EPSILON
+from common.config.train import OptimiserSettings, TrainConfig
+from common.errors import InputError
+from common.privacy.accounting import default_delta
+from common.privacy.budget import Budget
+from common.privacy.mechanisms import local_mechanism
+from common.privacy.mechanisms.base import SignMechanism
+from common.privacy.mechanisms.response import Response
+from common.privacy.plan import Plan
+
+PAPER_CLIP = 0.4
+_MOST_PASSES = 80
+_UPLOAD_CHOICES = (1, 2, 3, 4, 6, 8, 12, 16)
+# A rating falls on an item this many times as popular as the mean item.
+_SKEW = 2.5
+_MOST_RATED_IN_SAMPLE = 5.0
+
+
+def typical_history(items: int) -> float:
+    return max(1.0, min(120.0, 0.3 * items))
+
+
+@dataclass(frozen=True)
+class _Choice:
+    budget: Budget
+    sample_size: int
+    clarity: float
+
+
+def make_plan(settings: TrainConfig, users: int, items: int, size: int, public_seed: int) -> Plan:
+    """`size` is the model's number of parameters."""
+    delta = settings.delta or default_delta(users)
+    if settings.trains == "all" or settings.needs_all_trained:
+        fields = _train_all(settings, users, size, delta)
+    else:
+        fields = _train_selected(settings, users, items, delta)
+    clip = settings.clip or (PAPER_CLIP if settings.privacy == "paper" else 1.0)
+    fields |= {"users": users, "clip": clip, "pseudo_items": settings.pseudo_items}
+    key = repr((fields, settings.only(ModelSettings), settings.only(OptimiserSettings)))
+    digest = hashlib.sha256(key.encode()).hexdigest()
+    keys = {"public_seed": public_seed, "seed": settings.seed, "noise_key": digest}
+    return Plan.model_validate(fields | keys)
+
+
+def _train_all(settings: TrainConfig, users: int, size: int, delta: float) -> dict[str, object]:
+    cohort = min(users, settings.cohort or max(128, users // 24))
+    if settings.privacy == "central":
+        rate, per_pass = settings.sample_rate or cohort / users, 1
+        rounds = settings.rounds or math.ceil(10 / rate)
+        budget = Budget.of(settings, rounds, delta, rate)
+        cohort = max(1, round(rate * users))
+    else:
+        passes = settings.uploads or (1 if settings.private else _MOST_PASSES)
+        rounds, per_pass = _passes(settings, users, passes, math.ceil(users / cohort))
+        budget = Budget.of(settings, math.ceil(rounds / per_pass), delta)
+        cohort = math.ceil(users / per_pass)
+    _, may_sample = _shapes(settings)
+    sampled = may_sample and (settings.upload == "sampled" or settings.privacy == "response")
+    fields = {"budget": budget, "rounds": rounds, "rounds_per_pass": per_pass, "trains": "all"}
+    if sampled:
+        if settings.adaptive_clip:
+            raise InputError("option adaptive_clip: a sampled upload is one sign, with no clip")
+        return fields | {"sample_size": min(size, settings.sample_size or 60)}
+    if settings.adaptive_clip:
+        # As in Andrew et al. (2021), the count's noise is a twentieth of the cohort.
+        weight = 10 * math.sqrt(budget.noise_variance(cohort, size)) / cohort
+        return fields | {"count_weight": min(0.3, max(weight, 0.001))}
+    return fields
+
+
+def _passes(settings: TrainConfig, users: int, passes: int, per_pass: int) -> tuple[int, int]:
+    """The rounds, and the rounds in a pass, that honour whatever the settings fix."""
+    if settings.cohort:
+        per_pass = math.ceil(users / settings.cohort)
+    if not settings.rounds:
+        return passes * per_pass, per_pass
+    if not settings.cohort and (settings.uploads or settings.private):
+        per_pass = math.ceil(settings.rounds / passes)
+    if settings.uploads and settings.rounds > settings.uploads * per_pass:
+        raise InputError(
+            f"option uploads={settings.uploads}: {settings.rounds} rounds of {settings.cohort} "
+            f"users need {math.ceil(settings.rounds / per_pass)}"
+        )
+    return settings.rounds, per_pass
+
+
+def _train_selected(
+    settings: TrainConfig, users: int, items: int, delta: float
+) -> dict[str, object]:
+    central = settings.privacy == "central"
+    rate = settings.sample_rate or min(1.0, (settings.cohort or users) / users) if central else 1.0
+    steps = [settings.rounds or 8] if central else _upload_choices(settings)
+    budgets = [Budget.of(settings, count, delta, rate) for count in steps]
+    # Among near equals, fewer uploads are quicker.
+    choice = max(
+        (choice for budget in budgets for choice in _choices(settings, budget, users, items)),
+        key=lambda choice: choice.clarity / choice.budget.steps**0.03,
+    )
+    factors = settings.factors
+    if factors is None:
+        affordable = round(1.6 * math.log2(choice.clarity / 150)) if choice.clarity > 350 else 0
+        factors = min(affordable, 12, settings.dim - 1, items // 8)
+    if central:
+        rounds, per_pass = settings.rounds or (10 if factors else 5), 1
+    else:
+        passes = choice.budget.steps
+        per_pass = min(users, math.ceil((24 if factors else 6) / passes))
+        rounds, per_pass = _passes(settings, users, passes, per_pass)
+    curvature_share = min(0.35, max(0.03, 0.2 * (133 / max(choice.clarity, 1)) ** 0.45))
+    return {
+        "budget": Budget.of(settings, math.ceil(rounds / per_pass), delta, rate),
+        "rounds": rounds,
+        "rounds_per_pass": per_pass,
+        "trains": "selected",
+        "sample_size": choice.sample_size,
+        "factors": factors,
+        "trains_weights": factors > 0,
+        "curvature_rounds": 0.0 if choice.sample_size else curvature_share * rounds,
+    }
+
+
+def _upload_choices(settings: TrainConfig) -> list[int]:
+    if settings.uploads or settings.noise_multiplier is not None:
+        return [settings.uploads or 1]
+    most = min(1 + (settings.epsilon or DEFAULT_EPSILON) / 4, settings.rounds or math.inf)
+    return [count for count in _UPLOAD_CHOICES if count <= most]
+
+
+def _shapes(settings: TrainConfig) -> tuple[bool, bool]:
+    """Whether a whole upload, and whether a sampled one, may be chosen."""
+    mechanism = local_mechanism(settings.privacy)
+    wanted = settings.upload or ("sampled" if settings.sample_size else None)
+    whole = not isinstance(mechanism, Response) and wanted != "sampled"
+    sampled = isinstance(mechanism, SignMechanism) and wanted != "whole"
+    if not (whole or sampled):
+        raise InputError(f"option upload={wanted}: privacy={settings.privacy} cannot carry it")
+    return whole, sampled
+
+
+def _choices(settings: TrainConfig, budget: Budget, users: int, items: int) -> list[_Choice]:
+    whole, sampled = _shapes(settings)
+    density = typical_history(items) / items
+    typical = min(0.5, _SKEW * density)
+    uploads = users * budget.sample_rate
+    choices = []
+    if whole:
+        share = typical / typical_history(items) ** (1 / budget.norm)
+        variance = max(budget.noise_variance(users, 2 * items), 1e-12)
+        choices.append(_Choice(budget, 0, budget.steps * (uploads * share) ** 2 / variance))
+    if sampled and isinstance(mechanism := budget.mechanism, SignMechanism):
+        most = min(items, math.ceil(_MOST_RATED_IN_SAMPLE / density), 2000)
+        sizes = np.unique(np.geomspace(1, most, 24).round().astype(int)).tolist()
+        for size in [min(settings.sample_size, items)] if settings.sample_size else sizes:
+            chosen = typical / (1 + size * density)
+            heard = mechanism.sign_clarity(max(budget.noise_multiplier, 1e-3), size)
+            information = 1 / (1 / chosen + 1 / (chosen**2 * heard))
+            # The largest of several errors says more than one at random.
+            sharper = 1 + 0.15 * math.log1p(size * density)
+            offers = budget.steps * uploads * size / items
+            choices.append(_Choice(budget, size, offers * information * sharper))
+    return choices

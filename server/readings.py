@@ -1,0 +1,88 @@
+"""From a round of selected uploads to Newton steps, each with the precision that noise leaves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from common.arrays import Floats
+from common.requests import BIAS, CURVATURE, FACTORS, WEIGHTS
+from server.learner import Heard
+from server.popularity import Popularity
+from server.signs import decode, evidence
+
+# How a gradient, once divided by the user's own errors, responds to a wrong bias and to a wrong
+# factor; and how the mean sign of a weight's gradient responds to a wrong weight.
+BIAS_SLOPE, FACTOR_SLOPE, _WEIGHT_SLOPE = 1.15, 0.45, 1.5
+# The mean of |x| against the root mean of its square, for normal x.
+_MEAN_ABSOLUTE = 0.8
+_LEAST_VARIANCE = 1e-18
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`pull / precision` estimates the way from the current values to the best ones."""
+
+    pull: Floats
+    precision: Floats
+
+
+def read_whole(
+    heard: Heard, state: dict[str, Floats], popularity: Popularity, emphasis: Floats | None
+) -> tuple[Reading, Reading]:
+    """Readings of the item table [items, 1 + factors] and of the trained weights."""
+    plan, shares = heard.request.plan, heard.request.shares
+    order, factors, items = plan.budget.norm, plan.factors, len(state["popularity"])
+    noise = plan.budget.noise_variance(round(heard.count), len(heard.values)) / heard.count**2
+    variance = max(noise, _LEAST_VARIANCE)
+    rows, signs = np.split(heard.values.astype(np.float64), [items * (FACTORS + factors)])
+    rows = rows.reshape(items, -1)
+    if shares.curvature:
+        gain = shares.curvature ** (1 / order)
+        popularity.hear_means(state, rows[:, CURVATURE] / gain, variance / gain**2)
+        popularity.update(state, steps=12)
+
+    curvature = state["popularity"]
+    if emphasis is not None:
+        curvature = (
+            curvature * emphasis / np.average(emphasis**order, weights=curvature) ** (1 / order)
+        )
+    spread = 1.0 if order == 2 else _MEAN_ABSOLUTE
+    bias = BIAS_SLOPE * shares.bias ** (1 / order) / spread
+    factor = FACTOR_SLOPE * (shares.factors / max(factors, 1)) ** (1 / order) / spread**2
+    slopes = curvature[:, None] * np.array([bias, *[factor] * factors])
+    table = Reading(-slopes * rows[:, BIAS:] / variance, slopes**2 / variance)
+
+    gain = (shares.weights / max(len(signs), 1)) ** (1 / order)
+    slope, variance = gain * _WEIGHT_SLOPE, variance + gain**2 / heard.count
+    return table, Reading(-slope * signs / variance, np.full(len(signs), slope**2 / variance))
+
+
+def read_sampled(
+    heard: Heard, state: dict[str, Floats], popularity: Popularity, weight_count: int
+) -> tuple[Reading, Reading]:
+    """As `read_whole`. An expected sign is a score, and its square the information in it."""
+    assert heard.users is not None
+    request, plan, items = heard.request, heard.request.plan, len(state["popularity"])
+    columns = request.columns(heard.users)
+    on_items = columns != WEIGHTS
+    offered = request.offered(heard.users[on_items], request.strata(items))
+    signs = decode(plan, heard.values[on_items], state["popularity"][offered])
+    # The largest of several errors says more than one at random.
+    sharpness = 0.65 + 0.35 * np.log1p(plan.sample_size * state["popularity"].mean())
+    popularity.hear_choices(state, offered, signs.chosen)
+    popularity.update(state, steps=6)
+
+    width = 1 + plan.factors
+    slopes = sharpness * np.array([BIAS_SLOPE, *[FACTOR_SLOPE] * plan.factors])
+    cells = (offered * width + columns[on_items, None]).ravel()
+    scores, squares = (
+        np.bincount(cells, values.ravel(), items * width).reshape(items, width)
+        for values in (signs.expected, signs.expected**2)
+    )
+
+    plus, minus = evidence(plan, heard.values[~on_items])
+    votes = np.tanh((plus[:, 0] - minus[:, 0]) / 2)
+    chosen = request.weight_choices(heard.users[~on_items], weight_count)
+    pull, precision = (np.bincount(chosen, values, weight_count) for values in (votes, votes**2))
+    weights = Reading(-_WEIGHT_SLOPE * pull, _WEIGHT_SLOPE**2 * precision)
+    return Reading(-slopes * scores, slopes**2 * squares), weights

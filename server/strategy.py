@@ -1,0 +1,151 @@
+"""The Flower strategy: it samples users, asks their nodes, and folds the replies into a step."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from logging import INFO
+from typing import Any
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord
+from flwr.common import log
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+
+from common.arrays import Floats, Ints
+from common.config.model import ModelSettings
+from common.config.train import TrainConfig
+from common.messages import freeze, pack, unpack
+from common.models.layout import Layout
+from common.models.registry import build_model
+from common.privacy.noise import Noise
+from common.privacy.plan import Plan
+from common.privacy.uploading import gradient_room
+from common.randomness import stream
+from common.requests import Request, trained_weights, update_size
+from server.descent import Descent
+from server.learner import Heard, Learner
+from server.posterior import Posterior
+
+_CLIP_RATE = 0.2
+
+
+@dataclass(frozen=True)
+class Hosting:
+    """Node ids, each user's place among them, and what else a message to a node must say."""
+
+    nodes: Sequence[int]
+    homes: Ints
+    header: Mapping[str, Any] = field(default_factory=dict)
+
+
+class MetaStrategy(Strategy):
+    """Flower counts rounds from 1. The learner holds the model, so `arrays` goes unused."""
+
+    def __init__(
+        self, settings: TrainConfig, plan: Plan, features: Floats, hosting: Hosting
+    ) -> None:
+        self.plan, self.hosting, self._settings = plan, hosting, settings
+        self._model_settings = ModelSettings(**settings.only(ModelSettings))
+        model = build_model(settings)
+        self.layout = layout = Layout.of(model, features, plan.users)
+        initial = layout.initial(model, features, plan.public_seed)
+        self.learner: Learner = (
+            Descent(settings, plan, layout, initial)
+            if plan.trains == "all"
+            else Posterior(plan, layout, initial, features, trained_weights(plan, model, layout))
+        )
+        self.learner.state["clip"] = np.array(plan.clip)
+        self.sent_size = plan.sent_size(update_size(plan, model, layout))
+        self._asked: dict[int, Ints] = {}
+
+    def request(self, round_number: int) -> tuple[Request, dict[str, Floats]]:
+        """The public part of a round's messages."""
+        request = Request(
+            plan=self.plan,
+            model=self._model_settings,
+            round=round_number,
+            clip=float(self.learner.state["clip"]),
+            shares=self.learner.shares(),
+        )
+        arrays = {"parameters": self.learner.state["parameters"]}
+        if (emphasis := self.learner.emphasis()) is not None:
+            arrays["emphasis"] = emphasis
+        return request, arrays
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        request, public = self.request(server_round - 1)
+        users = self.plan.draw_cohort(request.round)
+        if self._settings.dropout:
+            draws = stream(self.plan.public_seed, "dropout", request.round).random(self.plan.users)
+            users = users[draws[users] >= self._settings.dropout]
+        homes = self.hosting.homes[users]
+        self._asked = {self.hosting.nodes[home]: users[homes == home] for home in np.unique(homes)}
+        shared = {name: freeze(array) for name, array in public.items()}
+        header = {**self.hosting.header, "request": request.model_dump()}
+        return [
+            Message(pack({**shared, "users": asked}, header), node, MessageType.TRAIN)
+            for node, asked in self._asked.items()
+        ]
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        """Folds each reply in as it comes. A node that does not reply costs its share."""
+        request, _ = self.request(server_round - 1)
+        total = np.zeros(self.sent_size, dtype=np.float32)
+        senders, rows = [], []
+        for reply in replies:
+            senders.append(self._asked.pop(reply.metadata.src_node_id))
+            uploaded = unpack(reply.content)[0]["upload"]
+            if self.plan.sample_size:
+                rows.append(uploaded)
+            else:
+                total += uploaded
+        uploads = sum(map(len, senders))
+        if rows:
+            heard = Heard(request, np.concatenate(rows), uploads, np.concatenate(senders))
+            self.learner.learn(heard)
+        elif uploads or self.plan.budget.central:
+            self._learn_from_sum(request, total, uploads)
+        return None, MetricRecord({"uploads": uploads, "clip": request.clip})
+
+    def expected_shape(self, node: int) -> tuple[int, ...]:
+        """The shape of the upload that this round awaits from a node."""
+        users = (len(self._asked[node]),) if self.plan.sample_size else ()
+        return (*users, self.sent_size)
+
+    def aggregator_noise(self, round_number: int) -> Noise:
+        return self.plan.noise(round_number, "aggregator")
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """None: a metric would leave a device with no noise on it."""
+        return []
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
+        return None
+
+    def summary(self) -> None:
+        log(INFO, "%s", self.plan.budget.statement().headline())
+
+    def _learn_from_sum(self, request: Request, total: Floats, uploads: int) -> None:
+        plan, budget = self.plan, self.plan.budget
+        # Under central the true count is secret, so the divisor is the expected one.
+        expected = plan.users * budget.sample_rate * (1 - self._settings.dropout)
+        count = expected if budget.central else uploads
+        mean = plan.aggregated(total, self.aggregator_noise(request.round)) / np.float32(count)
+        if plan.count_weight:
+            mean, votes = mean[:-1] / np.float32(gradient_room(plan)), mean[-1] / plan.count_weight
+            self._move_clip(unclipped=min(1.0, max(0.0, (1 + float(votes)) / 2)))
+        if plan.trains == "all" and self._settings.private:
+            mean *= request.clip
+        self.learner.learn(Heard(request, mean, count))
+
+    def _move_clip(self, unclipped: float) -> None:
+        """The geometric update of Andrew et al. (2021)."""
+        step = math.exp(_CLIP_RATE * (self._settings.clip_quantile - unclipped))
+        self.learner.state["clip"] = np.array(np.clip(self.learner.state["clip"] * step, 1e-9, 1e9))

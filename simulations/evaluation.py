@@ -1,0 +1,106 @@
+"""The experimenter's view: a model's test scores, beside the three references."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from common.arrays import Bools, Floats
+from common.config.model import ModelSettings
+from common.data.histories import Histories
+from common.metrics import mean_with_interval, score
+from common.models import serving
+from common.models.base import Centralised, Recommender
+from common.models.layout import Layout
+from common.models.references import REFERENCES
+from common.models.snapshot import Snapshot
+from simulations.experiment import SCENARIOS, Experiment, Part
+
+MODEL = "model"
+_HISTORY_EDGES = (0, 10, 20, 50, 100, 200)
+
+
+def fit_centrally(
+    model: Centralised, experiment: Experiment, histories: Histories
+) -> dict[str, Floats]:
+    features = experiment.trained_features
+    layout = Layout.of(model, features, experiment.roster)
+    parameters = layout.views(layout.initial(model, features, 0))
+    model.fit(parameters, histories, features)
+    return parameters
+
+
+class Scorer:
+    """Predicts one part of an experiment from the histories that users hold."""
+
+    def __init__(self, experiment: Experiment, part: Part, histories: Histories) -> None:
+        self.experiment, self.histories = experiment, histories
+        self.chosen = chosen = experiment.rows_in(part)
+        rows = experiment.rows
+        self.users, self.items, self.values = (
+            rows.users[chosen],
+            rows.items[chosen],
+            rows.values[chosen],
+        )
+
+    def predict(self, model: Recommender, parameters: dict[str, Floats]) -> Floats:
+        snapshot = Snapshot(model, parameters, self.experiment.catalogue.features)
+        scores = serving.predict(snapshot, self.histories, self.users, self.items)
+        return self.experiment.scale.from_model(scores)
+
+    def rmse(self, model: Recommender, parameters: dict[str, Floats]) -> float:
+        return float(np.sqrt(np.mean((self.predict(model, parameters) - self.values) ** 2)))
+
+
+def evaluate(
+    scorer: Scorer,
+    model: Recommender,
+    trained: dict[str, Floats],
+    untrained: dict[str, Floats] | None,
+) -> dict[str, Any]:
+    """The summary's entries on accuracy."""
+    experiment = scorer.experiment
+    if not len(scorer.values):
+        return {"metrics": {}, "references": {}, "scenarios": {}, "by_history": {}}
+    predictions = {MODEL: scorer.predict(model, trained)}
+    shared = experiment.training_histories(Part.TRAIN, Part.VALIDATION)
+    for name, kind in REFERENCES.items():
+        reference = kind(ModelSettings(method=name))
+        predictions[name] = scorer.predict(reference, fit_centrally(reference, experiment, shared))
+
+    def table(chosen: Bools | slice) -> dict[str, Any]:
+        users, values = scorer.users[chosen], scorer.values[chosen]
+        return {name: score(users, values, found[chosen]) for name, found in predictions.items()}
+
+    overall = table(slice(None))
+    results = {
+        "metrics": overall.pop(MODEL),
+        "references": overall,
+        "scenarios": {},
+        "by_history": _by_history(scorer, table),
+    }
+    if experiment.facts["split"] == "scenarios":
+        scenarios = experiment.scenario_of(scorer.chosen)
+        results["scenarios"] = {name: table(scenarios == at) for at, name in enumerate(SCENARIOS)}
+    if untrained is not None:
+        results["federation"] = _verdict(
+            scorer, predictions[MODEL], scorer.predict(model, untrained)
+        )
+    return results
+
+
+def _by_history(scorer: Scorer, table: Callable[[Bools], dict[str, Any]]) -> dict[str, Any]:
+    bands = np.digitize(scorer.histories.sizes[scorer.users], _HISTORY_EDGES) - 1
+    tops = [f"-{edge - 1}" for edge in _HISTORY_EDGES[1:]] + ["+"]
+    return {
+        f"{_HISTORY_EDGES[band]}{tops[band]}": table(bands == band) for band in np.unique(bands)
+    }
+
+
+def _verdict(scorer: Scorer, trained: Floats, untrained: Floats) -> dict[str, Any]:
+    """A paired test of the squared errors, against the same model before any upload."""
+    before, after = ((found - scorer.values) ** 2 for found in (untrained, trained))
+    _, least_gain, _ = mean_with_interval(scorer.users, before - after)
+    rmse_before, rmse_after = (float(np.sqrt(errors.mean())) for errors in (before, after))
+    visible = rmse_before - rmse_after > 0.001 * rmse_before
+    return {"untrained_rmse": rmse_before, "helped": bool(visible and (least_gain or 0) > 0)}

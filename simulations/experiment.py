@@ -1,0 +1,124 @@
+"""A data set, indexed and split: everything that a simulated run and its evaluation read."""
+
+import hashlib
+import json
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from common.arrays import Bools, Floats, Ints, Texts
+from common.data.catalogue import Catalogue
+from common.data.histories import Histories, Scale
+from common.storage import read_arrays, write_arrays
+
+FORMAT_VERSION = 1
+SCENARIOS = (
+    "known users, known items",
+    "new users, known items",
+    "known users, new items",
+    "new users, new items",
+)
+
+
+class Part(IntEnum):
+    TRAIN = 0
+    VALIDATION = 1
+    SUPPORT = 2
+    """A new user's history: adapted to, and never trained on."""
+    TEST = 3
+    UNUSED = 4
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One entry for each rating, on the data's own scale, and one for each trust edge."""
+
+    users: Ints
+    items: Ints
+    values: Floats
+    parts: Ints
+    trusters: Ints
+    trustees: Ints
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The first `roster` users and `trained_items` items take part in training.
+
+    The first `released_items` form the release's catalogue; any after them are the test file's.
+    """
+
+    rows: Rows
+    user_ids: Texts
+    roster: int
+    catalogue: Catalogue
+    trained_items: int
+    released_items: int
+    scale: Scale
+    facts: dict[str, Any]
+
+    @property
+    def trained_features(self) -> Floats:
+        return self.catalogue.features[: self.trained_items]
+
+    def rows_in(self, *parts: Part) -> Bools:
+        return np.isin(np.arange(len(Part)), parts)[self.rows.parts]
+
+    def training_histories(self, *parts: Part) -> Histories:
+        """The roster's histories: of the ratings that train, unless other parts are named."""
+        return self._histories(self.roster, self.rows_in(*parts or [Part.TRAIN]))
+
+    def device_histories(self) -> Histories:
+        """What every user holds when the test is scored."""
+        held = self.rows_in(Part.TRAIN, Part.VALIDATION, Part.SUPPORT)
+        return self._histories(len(self.user_ids), held)
+
+    def scenario_of(self, chosen: Bools) -> Ints:
+        """Places in SCENARIOS."""
+        new_item = self.rows.items[chosen] >= self.trained_items
+        return (self.rows.users[chosen] >= self.roster) + 2 * new_item.astype(np.int64)
+
+    def fingerprint(self) -> str:
+        names = [self.user_ids.tolist(), self.catalogue.ids.tolist()]
+        digest = hashlib.sha256(json.dumps(names).encode())
+        for array in self._arrays().values():
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()
+
+    def save(self, path: Path) -> None:
+        header = {
+            "user_ids": self.user_ids.tolist(),
+            "catalogue": self.catalogue.header(),
+            "sizes": [self.roster, self.trained_items, self.released_items],
+            "scale": [self.scale.low, self.scale.high],
+            "facts": self.facts,
+        }
+        # Ids can be longer than a safetensors header may be.
+        text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+        write_arrays(path, self._arrays() | {"header": text}, {}, FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        arrays, _ = read_arrays(path, FORMAT_VERSION)
+        header = json.loads(arrays.pop("header").tobytes())
+        catalogue = Catalogue.from_header(header["catalogue"], arrays.pop("features"))
+        roster, trained, released = header["sizes"]
+        user_ids, scale = np.array(header["user_ids"], dtype=object), Scale(*header["scale"])
+        return cls(
+            Rows(**arrays), user_ids, roster, catalogue, trained, released, scale, header["facts"]
+        )
+
+    def _arrays(self) -> dict[str, Any]:
+        columns = {column.name: getattr(self.rows, column.name) for column in fields(Rows)}
+        return columns | {"features": self.catalogue.features}
+
+    def _histories(self, count: int, chosen: Bools) -> Histories:
+        rows, users = self.rows, np.arange(count, dtype=np.int32)
+        users[self.roster :] = -1
+        known = (rows.trusters < count) & (rows.trustees < self.roster)
+        ratings = self.scale.to_model(rows.values[chosen])
+        edges = (rows.trusters[known], rows.trustees[known])
+        return Histories.build(users, rows.users[chosen], rows.items[chosen], ratings, edges)

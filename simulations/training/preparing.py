@@ -1,0 +1,156 @@
+"""Read and check a run's input, plan it, and store in its folder all that it needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.config.model import ModelSettings
+from common.config.train import TrainConfig
+from common.data.reader import read_dataset, read_ratings
+from common.errors import InputError
+from common.models.base import Centralised
+from common.models.layout import Layout
+from common.models.registry import build_model
+from common.plugins import anchored
+from common.privacy.mechanisms import local_mechanism
+from common.privacy.plan import Plan
+from common.privacy.planning import make_plan
+from common.privacy.statement import SEEDED, UNPROTECTED, Statement
+from common.randomness import public_seed
+from common.runs import RunFolder
+from common.storage import read_json, write_json
+from simulations.experiment import Experiment
+from simulations.splits import make_experiment
+
+FORMAT_VERSION = 1
+FILE_SETTINGS = ("data", "test", "items", "social")
+IN_MEMORY = "<in memory>"
+"""Stands in the settings for a frame, which has no path."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What was decided before the first round. `settings` have no choice left open."""
+
+    settings: TrainConfig
+    plan: Plan
+    statement: Statement
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TrainFolder(RunFolder):
+    @property
+    def experiment(self) -> Path:
+        return self.work / "experiment.safetensors"
+
+    @property
+    def prepared(self) -> bool:
+        return (self.private / "plan.json").exists()
+
+    def write_setup(self, setup: Setup) -> None:
+        content = {
+            "settings": setup.settings.model_dump(exclude={"out", "resume"}),
+            "plan": setup.plan.model_dump(),
+            "privacy": setup.statement.model_dump(),
+            "data": setup.data,
+        }
+        write_json(self.private / "plan.json", content, FORMAT_VERSION)
+
+    def setup(self) -> Setup:
+        stored = read_json(self.private / "plan.json", FORMAT_VERSION)
+        settings, statement = TrainConfig.build(stored["settings"]), Statement(**stored["privacy"])
+        return Setup(settings, Plan(**stored["plan"]), statement, stored["data"])
+
+
+def prepare(settings: TrainConfig, frames: Mapping[str, Any] | None = None) -> Path:
+    """`frames` are objects to read in place of the files that `settings` name."""
+    frames, settings = frames or {}, completed(settings)
+    lacking = [
+        key for key in FILE_SETTINGS if getattr(settings, key) == IN_MEMORY and key not in frames
+    ]
+    if lacking and settings.resume and TrainFolder(Path(settings.out or "").expanduser()).prepared:
+        return TrainFolder.begin(settings.out, settings.given(), resume=True).path
+    experiment, setup = design(settings, frames)
+    run = TrainFolder.begin(settings.out, settings.given(), resume=settings.resume)
+    with run.locked():
+        if not run.prepared:
+            experiment.save(run.experiment)
+            run.write_setup(setup)
+        elif run.setup().data["hash"] != setup.data["hash"]:
+            raise InputError(f"--resume: the data has changed since {run.path} began")
+    return run.path
+
+
+def completed(settings: TrainConfig) -> TrainConfig:
+    """With absolute paths, and on resuming with the settings that the run began with."""
+    given = settings.given()
+    for key in FILE_SETTINGS:
+        if given.get(key, "demo") != "demo" and (path := Path(given[key]).expanduser()).exists():
+            given[key] = str(path.absolute())
+    given |= {key: anchored(given[key]) for key in ("privacy", "method") if key in given}
+    run = RunFolder(Path(settings.out or "").expanduser())
+    stored = run.settings() if settings.resume and settings.out and run.begun else {}
+    if isinstance(
+        build_model(ModelSettings(**TrainConfig.build(stored | given).only(ModelSettings))),
+        Centralised,
+    ):
+        given = _without_privacy(stored | given)
+    return TrainConfig.build(stored | given)
+
+
+def _without_privacy(given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("privacy", "none") != "none" or "epsilon" in given:
+        raise InputError(
+            f"option method={given['method']} is not federated, so it takes no privacy"
+        )
+    return {"validation_share": 0.0} | given | {"privacy": "none"}
+
+
+def read_experiment(settings: TrainConfig, frames: Mapping[str, Any]) -> Experiment:
+    sources = {key: frames.get(key, getattr(settings, key)) for key in FILE_SETTINGS}
+    if lacking := [
+        key for key, source in sources.items() if source is not None and str(source) == IN_MEMORY
+    ]:
+        raise InputError(f"the run's {lacking[0]} was a frame in memory: pass it again")
+    dataset = read_dataset(
+        sources["data"], settings, items=sources["items"], social=sources["social"]
+    )
+    test = None if sources["test"] is None else read_ratings(sources["test"], settings)
+    return make_experiment(dataset, test, settings)
+
+
+def design(settings: TrainConfig, frames: Mapping[str, Any]) -> tuple[Experiment, Setup]:
+    local_mechanism(settings.privacy)  # A bad name is refused before any download.
+    experiment = read_experiment(settings, frames)
+    has_graph = len(experiment.rows.trusters) > 0
+    if settings.neighbours == "graph" and not has_graph:
+        raise InputError("option neighbours='graph' needs trust edges: give --social")
+    if settings.neighbours is None:
+        choice = "graph" if has_graph and not settings.private else "prototypes"
+        settings = settings.model_copy(update={"neighbours": choice})
+    model = build_model(settings)
+    layout = Layout.of(model, experiment.trained_features, experiment.roster)
+    sizes = (experiment.roster, experiment.trained_items, layout.size)
+    plan = make_plan(settings, *sizes, public_seed(settings.seed))
+    if isinstance(model, Centralised):
+        plan = plan.model_copy(update={"rounds": 0})
+    data = experiment.facts | {
+        "hash": experiment.fingerprint(),
+        "users": experiment.roster,
+        "items": experiment.trained_items,
+    }
+    return experiment, Setup(settings, plan, _statement(plan, experiment), data)
+
+
+def _statement(plan: Plan, experiment: Experiment) -> Statement:
+    unlisted = experiment.facts["items_from_ratings"]
+    reasons = {
+        UNPROTECTED: not plan.budget.guaranteed,
+        SEEDED: plan.budget.guaranteed and plan.seed is not None,
+        f"{unlisted:,} items of its catalogue were read off the ratings (give --items)": unlisted,
+        "its scale was read off the ratings (give --scale)": not experiment.facts["scale_declared"],
+    }
+    because = tuple(reason for reason, holds in reasons.items() if holds)
+    return plan.statement(unreleasable_because=because)

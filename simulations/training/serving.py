@@ -1,0 +1,178 @@
+"""The ServerApp's work in a simulation: shard the users, run the rounds, evaluate and release."""
+
+import math
+import secrets
+import time
+from collections import Counter, defaultdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flwr.serverapp import Grid
+
+from common.arrays import Floats, Ints
+from common.config.model import ModelSettings
+from common.data.histories import Histories
+from common.models import serving
+from common.models.base import Centralised, Recommender
+from common.models.layout import USER_TABLE
+from common.models.registry import build_model
+from common.models.snapshot import Snapshot
+from common.release import Release
+from common.requests import what_trains
+from common.shards import Shards
+from server.loop import Record, RoundLoop, Validation
+from server.nodes import find_nodes
+from server.strategy import Hosting, MetaStrategy
+from simulations.evaluation import Scorer, evaluate, fit_centrally
+from simulations.experiment import Experiment, Part
+from simulations.progress import Progress
+from simulations.training.preparing import Setup, TrainFolder
+
+_LEAST_ROUNDS_BETWEEN_VALIDATIONS = 20
+_EXAMPLE_LENGTH = 5
+
+
+def serve(grid: Grid, folder: Path, progress: Progress) -> None:
+    run, started = TrainFolder(folder), time.monotonic()
+    with run.locked():
+        if run.finished:
+            return
+        setup, experiment = run.setup(), Experiment.load(run.experiment)
+        model, untrained = build_model(setup.settings), None
+        if isinstance(model, Centralised):
+            parameters = fit_centrally(model, experiment, experiment.training_histories())
+            training: dict[str, Any] = {"rounds": 0, "client_updates": 0, "curve": []}
+        else:
+            parameters, untrained, training = _federate(
+                grid, run, setup, experiment, model, progress
+            )
+        _release(setup, experiment, parameters).save(run.release)
+        progress(1, 1, "scoring")
+        scorer = Scorer(experiment, Part.TEST, experiment.device_histories())
+        summary = {
+            "task": "train",
+            "method": Path(setup.settings.method).name,
+            **training,
+            **evaluate(scorer, model, parameters, untrained),
+            "validation_rmse": _validation_rmse(experiment, model, parameters),
+            "example": _example(scorer, model, parameters),
+            "privacy": setup.statement.model_dump(),
+            "plan": setup.plan.model_dump(),
+            "data": setup.data,
+            "settings": run.settings(),
+            "versions": {name: version(name) for name in ("coldframe", "flwr", "torch", "numpy")},
+            "seconds": time.monotonic() - started,
+        }
+        run.finish(summary)
+
+
+def balanced_homes(sizes: Ints, nodes: int) -> Ints:
+    """Each user's node. Dealing from the longest history down, back and forth, evens the load."""
+    turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * nodes)
+    return np.minimum(turns, 2 * nodes - 1 - turns)
+
+
+def _federate(
+    grid: Grid,
+    run: TrainFolder,
+    setup: Setup,
+    experiment: Experiment,
+    model: Recommender,
+    progress: Progress,
+) -> tuple[dict[str, Floats], dict[str, Floats], dict[str, Any]]:
+    """The trained and the untrained parameters, and the summary's entries on training."""
+    plan, shards = setup.plan, Shards(run.work / "shards")
+    histories = experiment.training_histories()
+    hosting = _host(find_nodes(grid), histories, experiment.trained_features, shards)
+    strategy = MetaStrategy(setup.settings, plan, experiment.trained_features, hosting)
+    untrained = strategy.layout.views(strategy.learner.model().copy())
+    scorer, validation = Scorer(experiment, Part.VALIDATION, histories), None
+    if len(scorer.values):
+        every = max(_LEAST_ROUNDS_BETWEEN_VALIDATIONS, plan.rounds_per_pass)
+        validation = Validation(
+            lambda flat: scorer.rmse(model, strategy.layout.views(flat)),
+            every=min(every, math.ceil(plan.rounds / 10)),
+            patience=setup.settings.patience if setup.settings.stops_early else None,
+        )
+    loop, note = RoundLoop(strategy, run.work, validation), ""
+
+    def report(record: Record) -> None:
+        nonlocal note
+        if "validation_rmse" in record:
+            note = f"validation RMSE {record['validation_rmse']:.4f}"
+        progress(record["round"], plan.rounds, note)
+
+    trained = strategy.layout.views(loop.run(grid, report))
+    training = {
+        "rounds": len(loop.records),
+        "rounds_lost": sum(record.get("lost", False) for record in loop.records),
+        "client_updates": sum(record["uploads"] for record in loop.records),
+        "trained": what_trains(plan, model),
+        "bytes_per_upload": 4 * strategy.sent_size,
+        "last_shares": strategy.learner.shares().model_dump(),
+        "curve": _with_tallies(loop.records, shards, strategy),
+    }
+    return trained, untrained, training
+
+
+def _host(nodes: list[int], histories: Histories, features: Floats, shards: Shards) -> Hosting:
+    homes = balanced_homes(histories.sizes, len(nodes))
+    shards.write_features(features)
+    for home in range(len(nodes)):
+        shards.write(home, histories.take(np.flatnonzero(homes == home)))
+    return Hosting(nodes, homes, {"shards": str(shards.folder), "session": secrets.token_hex(8)})
+
+
+def _with_tallies(records: list[Record], shards: Shards, strategy: MetaStrategy) -> list[Record]:
+    """Add what only a simulation can know of each round, summed over its nodes."""
+    totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for tally in shards.tallies():
+        totals[tally["round"] + 1].update(tally)
+    budget, size = strategy.plan.budget, strategy.sent_size
+    central_energy = size * budget.noise_variance(0, size) if budget.central else 0
+    for record in records:
+        if (total := totals[record["round"]])["users"] and not record.get("lost"):
+            signal, noise = total["signal_energy"], total["noise_energy"] + central_energy
+            ratio = math.sqrt(noise / signal) if signal else math.inf
+            measured = budget.privacy != "paper" and math.isfinite(ratio)
+            record["noise_to_signal"] = ratio if measured else None
+            record["clipped_share"] = total["clipped"] / total["users"]
+            record["non_finite"] = total["non_finite"]
+    return records
+
+
+def _release(setup: Setup, experiment: Experiment, parameters: dict[str, Floats]) -> Release:
+    return Release(
+        settings=ModelSettings(**setup.settings.only(ModelSettings)),
+        parameters=parameters,
+        catalogue=experiment.catalogue.take(np.arange(experiment.released_items)),
+        scale=experiment.scale,
+        roster=experiment.user_ids[: len(parameters[USER_TABLE])],
+        statement=setup.statement,
+    )
+
+
+def _validation_rmse(
+    experiment: Experiment, model: Recommender, parameters: dict[str, Floats]
+) -> float | None:
+    if not experiment.facts["ratings"]["validation"]:
+        return None
+    scorer = Scorer(experiment, Part.VALIDATION, experiment.training_histories())
+    return scorer.rmse(model, parameters)
+
+
+def _example(scorer: Scorer, model: Recommender, parameters: dict[str, Floats]) -> dict[str, Any]:
+    """Recommendations for one user with a history of middling length."""
+    experiment, catalogue = scorer.experiment, scorer.experiment.catalogue
+    user = np.argsort(scorer.histories.sizes, kind="stable")[[len(scorer.histories) // 2]]
+    snapshot, history = Snapshot(model, parameters, catalogue.features), scorer.histories.take(user)
+    items, scores = serving.recommend(snapshot, history, _EXAMPLE_LENGTH, experiment.released_items)
+    left = scores > -np.inf
+    best = zip(items[left], experiment.scale.from_model(scores[left]), strict=True)
+    listed = [
+        {"item": catalogue.ids[at], "title": catalogue.titles[at], "score": value}
+        for at, value in best
+    ]
+    return {"user": experiment.user_ids[user[0]], "items": listed}

@@ -1,0 +1,100 @@
+"""A plan or a finished run, as text."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from common.metrics import metric_table
+from common.privacy.plan import Plan
+from common.privacy.statement import Statement
+from common.runs import RunFolder
+from common.text import labelled, printable, table
+from simulations.evaluation import MODEL
+
+REFERENCE_LABELS = {
+    "user-mean": "user's mean",
+    "on-device": "on-device only",
+    "biases": "biases, no privacy",
+}
+
+
+def describe(folder: Path) -> str:
+    summary = RunFolder(folder).summary()
+    facts = _data_facts(summary["data"])
+    if summary["rounds"]:
+        lost = f" ({summary['rounds_lost']} lost to a kill)" if summary["rounds_lost"] else ""
+        facts["Training"] = (
+            f"{summary['rounds']:,} rounds{lost}, {summary['client_updates']:,} uploads of "
+            f"{summary['bytes_per_upload']:,} bytes"
+        )
+        facts["Trained"] = summary["trained"]
+    if verdict := summary.get("federation"):
+        outcome = "helped" if verdict["helped"] else "added nothing that this test set can show"
+        facts["Federation"] = f"{outcome}: with no uploads, RMSE is {verdict['untrained_rmse']:.4f}"
+    privacy = labelled(Statement(**summary["privacy"]).facts())
+    sections = [labelled(facts), _scores(summary), _scenarios(summary), privacy, _example(summary)]
+    return "\n\n".join(filter(None, sections))
+
+
+def describe_plan(plan: Plan, trained: str, statement: Statement, data: Mapping[str, Any]) -> str:
+    budget = plan.budget
+    facts = _data_facts(data)
+    if plan.rounds:
+        cohort = plan.users * budget.sample_rate / plan.rounds_per_pass
+        shape = (
+            f"one sign among {plan.sample_size} sampled entries" if plan.sample_size else "whole"
+        )
+        clip = f"clip {plan.clip:g}{', adaptive' if plan.count_weight else ''}"
+        if plan.trains == "selected":
+            clip = "each upload is scaled to the clip, so the clip's size has no effect"
+        limit = "" if budget.guaranteed else "up to "
+        facts |= {
+            "Rounds": f"{limit}{plan.rounds:,}, of about {cohort:,.0f} users",
+            "Upload": shape,
+            "Trains": trained,
+        }
+        if budget.privacy != "none":
+            facts["Noise"] = f"multiplier {budget.noise_multiplier:.4g}; {clip}"
+    return labelled(facts | statement.facts())
+
+
+def _data_facts(data: Mapping[str, Any]) -> dict[str, str]:
+    facts = {
+        "Data": f"{data['name']}{' (synthetic)' if data['synthetic'] else ''}: {data['users']:,} "
+        f"users train on {data['ratings']['train']:,} ratings of {data['items']:,} items"
+    }
+    if seen := data.get("test_pairs_in_training"):
+        facts["Warning"] = (
+            f"{seen:,} test ratings are also in the training data, which flatters every score"
+        )
+    return facts
+
+
+def _scores(summary: Mapping[str, Any]) -> str:
+    if not summary["metrics"]:
+        return ""
+    references = {REFERENCE_LABELS[name]: found for name, found in summary["references"].items()}
+    return metric_table({summary["method"]: summary["metrics"], **references})
+
+
+def _scenarios(summary: Mapping[str, Any]) -> str:
+    if not summary["scenarios"]:
+        return ""
+    rows: list[list[str]] = [["RMSE", "ratings", summary["method"], "", *REFERENCE_LABELS.values()]]
+    for name, scores in summary["scenarios"].items():
+        own = scores[MODEL]
+        first, *others = ("-" if not own["count"] else f"{m['rmse']:.4f}" for m in scores.values())
+        margin = (
+            "" if own["rmse_low"] is None else f"±{(own['rmse_high'] - own['rmse_low']) / 2:.4f}"
+        )
+        rows.append([name, f"{own['count']:,}", first, margin, *others])
+    return table(rows)
+
+
+def _example(summary: Mapping[str, Any]) -> str:
+    example = summary["example"]
+    rows = [
+        [f"  {entry['score']:.2f}", entry["item"], entry["title"]] for entry in example["items"]
+    ]
+    heading = f"Recommended for user {printable(example['user'])}\n"
+    return heading + table(rows, left=(1, 2)) if rows else ""
