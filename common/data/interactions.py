@@ -54,9 +54,10 @@ def _read_rows(
     """The sheet's interactions, repeats included. Its cells are let go, to free their memory."""
     with ThreadPoolExecutor(2) as pool:  # Arrow and numpy do this work outside the GIL.
         ids = pool.map(partial(read_ids, sheet), ("user", "item"))
-        values, keep = _read_values(sheet, options, scale, may_be_labels)
-        times = read_times(sheet, options) if "time" in sheet else None
-        (users, user_ids), (items, item_ids) = ids
+        judged = pool.submit(_read_values, sheet, options, scale, may_be_labels)
+        timed = pool.submit(read_times, sheet, options) if "time" in sheet else None
+    (users, user_ids), (items, item_ids) = ids
+    (values, keep), times = judged.result(), timed.result() if timed else None
     user, item = (sheet.heading.names[sheet.heading.roles[r]].strip() for r in ("user", "item"))
     if sheet.heading.start and user in user_ids and item in item_ids:
         again = (user_ids == user)[users] & (item_ids == item)[items]

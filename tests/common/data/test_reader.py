@@ -85,7 +85,7 @@ FAULTS = [
     ("1,2,five\n1,3,4\n", "line 1, column 'rating': 'five'"),
     (CLEAN + "u2,1,4,5\n", "line 5: .* does not have 3 fields"),
     ("1 10 5\n2 11 4\n3 12\n", "line 3: .*--columns lists"),
-    (CLEAN + "Total,,9.5\n", "line 5, column 'item'"),
+    ("user,item,date\n1,2,2024-01-31\nTotal,,\n", "line 3, column 'item'"),
     ('user,rating,item\n1,2,"a\n2,3,b\n', "line 2: a quote is never closed"),
     ('user,item,rating\n"two\nlines",1,2\n2,3,bad\n', "line 4, column 'rating'"),
     ("user,item\n1,2\nuser,item\n", "line 3, .*repeats the header"),
