@@ -2,8 +2,9 @@
 
 python -m benchmarks.transfer_paper SOURCE TARGET --out DIR
 
-Each row is what `coldframe transfer --set preset=paper --seeds 3` trains for that release, but the
-rows share their base models. Checkpoints stay in DIR, so a second call repeats no training.
+Each row is what `coldframe transfer --set preset=paper` trains for that release, but the rows share
+their base models, and the first seed's validation items choose the L2 for all seeds. Checkpoints
+stay in DIR, so a second call repeats no training.
 """
 
 import argparse
@@ -54,6 +55,7 @@ def main() -> None:
         split = Split.draw(whole, seed)
         target = Target(split, settings, seed, given.out / f"seed-{seed}")
         fits = [base := best_of(target.bases())]
+        settings = settings.model_copy(update={"l2": repr(base.l2)})
         fits += [target.transfer(name, base.l2, PAPER_WEIGHT, [x]) for name, x in sources.items()]
         for fit in fits:
             ranks.setdefault(fit.name, []).append(split.test.sampled_ranks(fit.embeddings))

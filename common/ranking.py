@@ -95,7 +95,7 @@ class Candidates:
             held_out = torch.as_tensor(self.items[part, :1], device=scores.device)
             lower = (scores < scores.gather(1, held_out)).cpu().numpy()
             ranks[part] = others.shape[1] - 1 - np.count_nonzero(lower, axis=1)
-        return ranks
+        return np.minimum(ranks, others.unseen_counts[self.users] - 1)
 
 
 def gains(ranks: Ints) -> dict[str, Floats]:

@@ -40,7 +40,7 @@ def best_of(fits: Sequence[Fit]) -> Fit:
 
 
 class Target:
-    """Trains on one split. Every model of one L2 goes on from the same warm-up, on the same batches.
+    """Trains on one split. Models of one L2 go on from the same warm-up, on the same batches.
 
     Checkpoints go to `folder`, so that a second Target given that folder repeats no finished work.
     `report` is told each model's name and its epochs so far.

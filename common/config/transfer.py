@@ -21,7 +21,6 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 0.001,
         "batch_size": 1048,
         "decay": False,
-        "patience": 6,
         "weight": str(PAPER_WEIGHT),
         "warmup": 100,
     },

@@ -1,6 +1,7 @@
 """LightGCN (He et al. 2020) on a sparse graph, on the CPU or CUDA."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +34,8 @@ class Graph(nn.Module):
         self.register_buffer("weights", torch.tensor(matrix.data), persistent=False)
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        return cast(Tensor, _Hop.apply(embeddings, self))
+        hop: Callable[[Tensor, Graph], Tensor] = _Hop.apply
+        return hop(embeddings, self)
 
 
 class _Hop(torch.autograd.Function):

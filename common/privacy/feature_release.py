@@ -39,8 +39,8 @@ class ReleasePlan:
     moments_noise: float
 
     @classmethod
-    def for_budget(cls, epsilon: float, delta: float) -> Self:
-        def split(noise: float) -> Self:
+    def for_budget(cls, epsilon: float, delta: float) -> "ReleasePlan":
+        def split(noise: float) -> ReleasePlan:
             table = noise * (TABLE_ROUNDS / (1 - _MOMENTS_SHARE)) ** 0.5
             return cls(table, noise / _MOMENTS_SHARE**0.5)
 
@@ -111,7 +111,7 @@ def table_gradient(cohorts: list[Cohort], table: Floats, round_: int) -> Floats:
         # A user's direction is the outer product of their row here with their vector. Building
         # the matrix adds up repeated table rows, before the norm is taken.
         places = np.tile(cohort.users, 2), np.concatenate([cohort.rows, negatives])
-        slopes = np.concatenate([wrong, -wrong]).astype(np.float64)
+        slopes = np.nan_to_num(np.concatenate([wrong, -wrong]).astype(np.float64))
         weights = sparse.csr_array((slopes, places), shape=(len(vectors), len(table)))
         directions = vectors.astype(np.float64)
         norms = np.sqrt((weights * weights).sum(axis=1)) * np.linalg.norm(directions, axis=1)

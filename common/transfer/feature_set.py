@@ -63,7 +63,7 @@ class FeatureSet:
             )
         if len(bad := np.flatnonzero(~(np.abs(vectors) <= np.float32(_LARGEST_VALUE)).all(axis=1))):
             raise InputError(
-                f"{name} has a NaN, an infinity or a value past {_LARGEST_VALUE:g} in row {bad[0] + 1}"
+                f"{name}, row {bad[0] + 1}: a NaN, an infinity or a value past {_LARGEST_VALUE:g}"
             )
         return cls(vectors.astype(np.float32), _checked_statement(header.get("privacy"), name))
 

@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from common.arrays import Floats
 from common.data.tables import Ratings
@@ -25,13 +26,14 @@ class StoredDomain:
     def save(self, path: Path) -> None:
         ratings = self.ratings
         texts = json.dumps([ratings.user_ids.tolist(), ratings.item_ids.tolist(), self.titles])
-        arrays = {
+        arrays: dict[str, NDArray[Any]] = {
             "users": ratings.users.astype(np.int32),
             "items": ratings.items.astype(np.int32),
             "texts": np.frombuffer(texts.encode(), np.uint8),
         }
-        trained = {} if self.embeddings is None else {"embeddings": self.embeddings}
-        write_arrays(path, {**arrays, **trained}, {}, FORMAT_VERSION)
+        if self.embeddings is not None:
+            arrays["embeddings"] = self.embeddings
+        write_arrays(path, arrays, {}, FORMAT_VERSION)
 
     @classmethod
     def load(cls, path: Path) -> Self:

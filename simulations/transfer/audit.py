@@ -25,15 +25,14 @@ from common.transfer.feature_set import FeatureSet
 from common.transfer.release import check_source, raw_samples
 from simulations.transfer.preparing import TransferFolder
 
-PRIVATE_TRIALS = 2000
-RAW_TRIALS = 50
+PRIVATE_TRIALS = 50_000
+RAW_TRIALS = 40
 _BYSTANDERS = 100
 _BYSTANDER_ITEMS = 10
 _CANARY_ITEMS = 100
-_AUDIT_TABLE_ROWS = 32
+_AUDIT_TABLE_ROWS = 8
 _LINKED_ROWS = 3000
 _LINKED = 0.25  # the correlation past which two samples are taken for one user's
-_RAW_THRESHOLD = 40  # linked samples past which the canary is taken to be in
 NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a fault."
 
 
@@ -62,7 +61,7 @@ def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> di
         return report | raw_canary(dataset.ratings, request) | {"note": NOTE}
     delta = claim.delta or 1e-5
     report |= private_canary(dataset.ratings, claim.epsilon, delta, request.dim)
-    if claim.epsilon > 1:  # The trials cannot prove a large epsilon, so try a small one too.
+    if claim.epsilon > 1:  # A fault shows sooner against a small claim.
         report["at_epsilon_1"] = private_canary(dataset.ratings, 1.0, delta, request.dim)
     return report | {"note": NOTE}
 
@@ -111,7 +110,7 @@ def raw_canary(ratings: Ratings, settings: DomainSettings) -> dict[str, Any]:
         vectors, _ = raw_samples(worlds[world], settings)
         return float(np.sort((likeness(vectors) > _LINKED).sum(axis=1))[-10:].mean())
 
-    return _membership(most_linked, RAW_TRIALS, _RAW_THRESHOLD, delta=0.0)
+    return _membership(most_linked, RAW_TRIALS, delta=0.0)
 
 
 def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> dict[str, Any]:
@@ -121,7 +120,7 @@ def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> 
     table is small and held fixed; the canary's rows are long, to put it far outside the clip.
     """
     plan, noise = private.ReleasePlan.for_budget(epsilon, delta), Noise(secret_stream(None))
-    table = 30 * private.initial_table(_AUDIT_TABLE_ROWS, dim)
+    table = 5 * private.initial_table(_AUDIT_TABLE_ROWS, dim)
     gradients, moments = [], []
     for world in _with_and_without_canary(ratings):
         cohorts = private.Cohort.partition(world, len(table))
@@ -131,28 +130,34 @@ def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> 
     # The likelihood ratio of Gaussian sums weighs the canary's share of each by 1 / variance.
     of_gradients = (gradients[0] - gradients[1]) / plan.table_noise**2
     of_moments = (moments[0] - moments[1]) / plan.moments_noise**2
-    spread = np.hypot(
-        np.linalg.norm(of_gradients) * plan.table_noise,
-        np.linalg.norm(of_moments) * plan.moments_noise,
-    )
 
     def evidence(world: int) -> float:
-        """In standard deviations above what is expected without the canary."""
-        seen_gradients = plan.noised_gradient(gradients[world], noise) - gradients[1]
-        seen_moments = plan.noised_moments(moments[world], noise) - moments[1]
-        return float(np.vdot(seen_gradients, of_gradients) + seen_moments @ of_moments) / spread
+        seen_gradients = plan.noised_gradient(gradients[world], noise)
+        seen_moments = plan.noised_moments(moments[world], noise)
+        return float(np.vdot(seen_gradients, of_gradients) + seen_moments @ of_moments)
 
-    return _membership(evidence, PRIVATE_TRIALS, 2.0, delta)
+    return _membership(evidence, PRIVATE_TRIALS, delta)
 
 
-def _membership(
-    score: Callable[[int], float], trials: int, threshold: float, delta: float
-) -> dict[str, Any]:
-    """`score` is given 0 for the world with the canary, and 1 for the one without."""
-    scores = np.array([[score(world) for _ in range(trials)] for world in (0, 1)])
-    hits, alarms = (scores > threshold).sum(axis=1).tolist()
+def _membership(score: Callable[[int], float], trials: int, delta: float) -> dict[str, Any]:
+    """`score` is given 0 for the world with the canary, and 1 for the one without.
+
+    The threshold is fixed beforehand, on trials that do not count.
+    """
+
+    def draw(count: int) -> Floats:
+        return np.array([[score(world) for _ in range(count)] for world in (0, 1)])
+
+    def bound(scores: Floats, threshold: float) -> float:
+        hits, alarms = (scores > threshold).sum(axis=1).tolist()
+        return epsilon_lower_bound(hits, alarms, scores.shape[1], delta)
+
+    rehearsal = draw(trials // 2)
+    thresholds = [np.median(rehearsal), *np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 12))]
+    threshold = float(max(thresholds, key=lambda candidate: bound(rehearsal, candidate)))
+    scores = draw(trials)
     return {
-        "epsilon_lower_bound": epsilon_lower_bound(hits, alarms, trials, delta),
+        "epsilon_lower_bound": bound(scores, threshold),
         "epsilon_provable": epsilon_lower_bound(trials, 0, trials, delta),
         "canary_auc": float(roc_auc_score(np.repeat([1, 0], trials), scores.ravel())),
         "trials": trials,

@@ -14,7 +14,7 @@ def normal(seed, *shape):
 
 
 def textbook(target, source):
-    target = target.double().requires_grad_()
+    target = target.double().clone().requires_grad_()
     value = textbook_mmd(target, source.double())
     return value.detach(), torch.autograd.grad(value, target)[0]
 
