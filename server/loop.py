@@ -18,6 +18,8 @@ from server.strategy import MetaStrategy
 FORMAT_VERSION = 1
 # Checkpoints may take this share of the time.
 _CHECKPOINT_SHARE = 0.03
+# A validation score that falls by less than this share has not gained.
+_LEAST_GAIN = 0.001
 
 Record = dict[str, Any]
 Exchange = Callable[[Grid, Iterable[Message]], Iterable[Message]]
@@ -93,4 +95,5 @@ class RoundLoop:
     def _stalled(self) -> bool:
         if not (self._validation and self._validation.patience and (scores := self._scores())):
             return False
-        return len(scores) - 1 - int(np.argmin(scores)) >= self._validation.patience
+        before, since = scores[: -self._validation.patience], scores[-self._validation.patience :]
+        return bool(before) and min(since) > (1 - _LEAST_GAIN) * min(before)

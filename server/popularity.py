@@ -70,4 +70,5 @@ class Popularity:
         distance = (_STEPS.astype(np.float32) - prior_mean.astype(np.float32)[:, None]) / _SPREAD
         logs = likelihood - distance**2 / 2
         chances: Floats = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -60))
-        return chances / chances.sum(axis=1, keepdims=True)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return chances

@@ -85,7 +85,7 @@ class Experiment:
         names = [self.user_ids.tolist(), self.catalogue.ids.tolist()]
         digest = hashlib.sha256(json.dumps(names).encode())
         for array in self._arrays().values():
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def save(self, path: Path) -> None:

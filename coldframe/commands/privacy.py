@@ -46,7 +46,7 @@ def audit(
 
 
 def _readable(answer: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    lines = {}
+    lines: dict[str, str] = {}
     for key, value in answer.items():
         label = prefix + key.replace("_", " ")
         if isinstance(value, dict):

@@ -1,5 +1,6 @@
 """Public item facts as a numeric matrix."""
 
+import math
 from collections import Counter
 from typing import Self
 
@@ -67,8 +68,8 @@ def _numbers(items: Items) -> dict[str, Floats]:
 def _centred_rank(values: Floats, quantiles: Floats) -> Floats:
     distinct, first, ties = np.unique(quantiles, return_index=True, return_counts=True)
     ranks = (first + (ties - 1) / 2) / (len(quantiles) - 1)
-    centred = np.interp(values, distinct, ranks) - 0.5
-    return np.nan_to_num(centred * np.sqrt(12) * _NUMBER_SPREAD)
+    centred: Floats = np.interp(values, distinct, ranks) - 0.5
+    return np.nan_to_num(centred * (math.sqrt(12) * _NUMBER_SPREAD))
 
 
 def principal_axes(features: Floats, most: int) -> Floats:

@@ -46,7 +46,8 @@ class Groups:
         """Where the members of `owners` lie, one owner after another."""
         sizes = self.sizes(owners)
         shift = self.offsets[owners] - (np.cumsum(sizes) - sizes)
-        return np.repeat(shift, sizes) + np.arange(sizes.sum())
+        places: Ints = np.repeat(shift, sizes) + np.arange(sizes.sum())
+        return places
 
     def take(self, owners: Ints) -> "Groups":
         offsets = np.concatenate([[0], np.cumsum(self.sizes(owners))])

@@ -28,6 +28,10 @@ _EMBEDDING_PENALTY = 3.0
 _SHARPNESS = 8.0
 # The weight of "no support item matches", against 1 for a perfect match.
 _NO_MATCH = 0.27
+# The ridge leaves little in a short history's residuals but noise.
+_HALF_TRUSTED_HISTORY = 50.0
+# An embedding shorter than this has no direction to speak of, and matches less.
+_LEAST_NORM = 0.2
 # Scalars are stored divided by this, so that they learn as fast as they need to.
 _SCALAR_GAIN = 3.0
 
@@ -63,7 +67,7 @@ class MetaFRS(Recommender):
         if settings.adaptation == "ridge":
             weights["log_penalty"] = np.log([2.0, 8.0]) / _SCALAR_GAIN
         if settings.matching:
-            weights["matching_gate"] = np.array([0.35 / _SCALAR_GAIN])
+            weights["matching_gate"] = np.array([0.42 / _SCALAR_GAIN])
         return weights
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
@@ -177,10 +181,12 @@ def _match(query: Tensor, graphs: Subgraphs, residuals: Tensor) -> Tensor:
     """
     likeness = torch.bmm(_directions(graphs.rows, 1), _directions(query, _SHARPNESS).mT).exp_()
     sums = torch.bmm(torch.stack([residuals, graphs.rows[..., ONE]], dim=1), likeness)
-    return sums[:, 0] / (sums[:, 1] + _NO_MATCH * float(np.exp(_SHARPNESS)))
+    count = graphs.mask.sum(1, keepdim=True)
+    trust = count / (count + _HALF_TRUSTED_HISTORY)
+    return trust * sums[:, 0] / (sums[:, 1] + _NO_MATCH * float(np.exp(_SHARPNESS)))
 
 
 def _directions(rows: Tensor, length: float) -> Tensor:
     embeddings = rows[..., EMBEDDING:]
     norms: Tensor = torch.linalg.vector_norm(embeddings, dim=2, keepdim=True)
-    return embeddings * (length / norms.clamp_(min=1e-6))
+    return embeddings * (length / norms.clamp_(min=_LEAST_NORM))

@@ -19,7 +19,7 @@ def ridge(rows: Tensor, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tupl
 
     Takes [B, S, C], [B, S], [B, C] and [B, C]. Returns the heads, and the residuals as constants.
     """
-    head, residuals = _Ridge.apply(rows, ratings, prior, penalty)
+    head, residuals = _Ridge.apply(rows, ratings, prior, penalty)  # type: ignore[no-untyped-call]
     return head, residuals
 
 

@@ -28,10 +28,12 @@ class Budget(BaseModel):
     sample_rate: float = Field(1.0, gt=0, le=1)
 
     @classmethod
-    def of(cls, settings: BudgetSettings, steps: int, delta: float, sample_rate: float = 1) -> Self:
+    def of(
+        cls, settings: BudgetSettings, steps: int, delta: float, sample_rate: float = 1
+    ) -> "Budget":
         """Take the noise that the settings give, or else the least that meets their epsilon."""
 
-        def at(noise: float) -> Self:
+        def at(noise: float) -> Budget:
             return cls(
                 privacy=settings.privacy,
                 noise_multiplier=noise,

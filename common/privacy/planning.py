@@ -23,7 +23,7 @@ from common.privacy.mechanisms.response import Response
 from common.privacy.plan import Plan
 
 PAPER_CLIP = 0.4
-_MOST_PASSES = 80
+_MOST_PASSES = 60
 _UPLOAD_CHOICES = (1, 2, 3, 4, 6, 8, 12, 16)
 # A rating falls on an item this many times as popular as the mean item.
 _SKEW = 2.5

@@ -51,6 +51,7 @@ def upload(
     prepared = ((places, _prepared(plan, each, clip, noise, tally)) for places, each in batches)
     mechanism = plan.budget.mechanism if plan.budget.guaranteed else None
     multiplier = plan.budget.noise_multiplier
+    clean: Floats
     if plan.sample_size:
         # Batches are ordered by length of history, which the order of the rows must not show.
         clean = np.zeros((users, size), dtype=np.float32)
