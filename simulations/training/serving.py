@@ -85,7 +85,7 @@ def _federate(
     """The trained and the untrained parameters, and the summary's entries on training."""
     plan, shards = setup.plan, Shards(run.work / "shards")
     histories = experiment.training_histories()
-    hosting = _host(find_nodes(grid), histories, experiment.trained_features, shards)
+    hosting = host(find_nodes(grid), histories, experiment.trained_features, shards)
     strategy = MetaStrategy(setup.settings, plan, experiment.trained_features, hosting)
     untrained = strategy.layout.views(strategy.learner.model().copy())
     scorer, validation = Scorer(experiment, Part.VALIDATION, histories), None
@@ -117,7 +117,7 @@ def _federate(
     return trained, untrained, training
 
 
-def _host(nodes: list[int], histories: Histories, features: Floats, shards: Shards) -> Hosting:
+def host(nodes: list[int], histories: Histories, features: Floats, shards: Shards) -> Hosting:
     homes = balanced_homes(histories.sizes, len(nodes))
     shards.write_features(features)
     for home in range(len(nodes)):
