@@ -14,6 +14,8 @@ _EXPORTS = {
     "train": "coldframe.api.training",
     "plan": "coldframe.api.training",
     "Mechanism": "common.privacy.mechanisms.base",
+    "Model": "common.models.own",
+    "allow": "common.consent",
     "load": "coldframe.api.runs",
     "evaluate": "coldframe.api.scoring",
     "inspect": "coldframe.api.data",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from common.arrays import Floats, Ints, Texts
+from common.consent import require_allowed
 from common.data.catalogue import Catalogue, positions
 from common.data.histories import Histories
 from common.data.tables import Items, Ratings, Trust
@@ -61,6 +62,7 @@ class Devices:
         return catalogue if self.history is None else catalogue.covering(self.history.item_ids)
 
     def _snapshot(self, catalogue: Catalogue) -> Snapshot:
+        require_allowed(self.release.settings.method)
         model = build_model(self.release.settings)
         return Snapshot(model, self.release.parameters, catalogue.features)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from common.arrays import Floats, Texts
 from common.config.model import ModelSettings
+from common.consent import beside
 from common.data.catalogue import Catalogue
 from common.data.histories import Scale
 from common.privacy.statement import Statement
@@ -31,7 +32,7 @@ class Release:
 
     def save(self, folder: Path) -> None:
         header = {
-            "settings": self.settings.model_dump(),
+            "settings": self.settings.model_dump() | {"method": Path(self.settings.method).name},
             "scale": [self.scale.low, self.scale.high],
         }
         arrays = self.parameters | {"features": self.catalogue.features}
@@ -44,8 +45,9 @@ class Release:
     def load(cls, folder: Path) -> Self:
         arrays, header = read_arrays(folder / MODEL_FILE, FORMAT_VERSION)
         public = read_json(folder / "catalogue.json", FORMAT_VERSION)
+        settings = ModelSettings.build(header["settings"])
         return cls(
-            settings=ModelSettings.build(header["settings"]),
+            settings=settings.model_copy(update={"method": beside(folder, settings.method)}),
             catalogue=Catalogue.from_header(public, arrays.pop("features")),
             parameters=arrays,
             scale=Scale(*header["scale"]),

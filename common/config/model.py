@@ -9,7 +9,8 @@ from common.config.base import Settings
 
 class ModelSettings(Settings):
     method: str = "metafrs"
-    """metafrs, or a reference: user-mean, on-device or biases."""
+    """Federated: metafrs, fedmf, fedgnn, or your own FILE.py. References: lightgcn, ngcf, multvae,
+    biases, on-device, user-mean."""
     dim: int = Field(32, ge=2, le=512)
     """Length of an embedding."""
     item_features: bool = True

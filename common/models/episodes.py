@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from common.arrays import Bools, Floats, Ints
 from common.config.model import ModelSettings
 from common.data.histories import Groups, Histories
+from common.plugins import is_plugin
 from common.randomness import keyed_uniform
 
 MOST_NEIGHBOURS = 64
@@ -87,8 +88,27 @@ def draw_sets(
     whole = ItemLists(whole.sizes, whole.items + catalogue_size * featureless, whole.ratings)
     if whole.sizes.max() > settings.max_history:
         draws *= np.repeat(np.maximum(whole.sizes / settings.max_history, 1), whole.sizes)
+    if is_plugin(settings.method):
+        return _stepped_sets(whole, draws, settings)
     in_query = draws < settings.query_share
     return whole.where(~in_query & (draws < 1)), whole.where(in_query)
+
+
+def _stepped_sets(
+    whole: ItemLists, draws: Floats, settings: ModelSettings
+) -> tuple[ItemLists, ItemLists]:
+    """Supports of 1, 2, 3, 4, 6, 8, 12, 16... items, so that many users need no padding."""
+    kept = np.minimum(whole.sizes, settings.max_history)
+    support = ((1 - settings.query_share) * kept).astype(np.int64)
+    spare_bits = np.maximum(np.frexp(support)[1] - 2, 0)
+    support = support >> spare_bits << spare_bits
+    keys = np.repeat(np.arange(len(kept)) << 40, whole.sizes) + (draws * 2**24).astype(np.int64)
+    ordered = np.append(np.sort(keys), np.iinfo(np.int64).max)
+    starts = np.cumsum(whole.sizes) - whole.sizes
+    in_support, is_kept = (
+        keys < np.repeat(ordered[starts + count], whole.sizes) for count in (support, kept)
+    )
+    return whole.where(in_support), whole.where(is_kept & ~in_support)
 
 
 def batched(

@@ -4,12 +4,17 @@ from common.config.model import ModelSettings
 from common.errors import InputError
 from common.models.base import Recommender
 from common.models.metafrs import MetaFRS
+from common.models.own import load_model
 from common.models.references import REFERENCES
+from common.plugins import is_plugin
 
 METHODS: dict[str, type[Recommender]] = {"metafrs": MetaFRS, **REFERENCES}
 
 
 def build_model(settings: ModelSettings) -> Recommender:
+    if is_plugin(settings.method):
+        return load_model(settings)
     if settings.method not in METHODS:
-        raise InputError(f"option method={settings.method!r}: expected {', '.join(METHODS)}")
+        names = ", ".join(METHODS)
+        raise InputError(f"option method={settings.method!r}: expected {names}, or a .py file")
     return METHODS[settings.method](settings)

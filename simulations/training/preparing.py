@@ -7,24 +7,26 @@ from typing import Any
 
 from common.config.model import ModelSettings
 from common.config.train import TrainConfig
+from common.consent import allow, beside, require_allowed
 from common.data.reader import read_dataset, read_ratings
 from common.errors import InputError
 from common.models.base import Centralised
 from common.models.layout import Layout
 from common.models.registry import build_model
-from common.plugins import anchored
+from common.plugins import anchored, is_plugin
 from common.privacy.mechanisms import local_mechanism
 from common.privacy.plan import Plan
 from common.privacy.planning import make_plan
 from common.privacy.statement import SEEDED, UNPROTECTED, Statement
 from common.randomness import public_seed
 from common.runs import RunFolder
-from common.storage import read_json, write_json
+from common.storage import read_json, replacing, write_json
 from simulations.experiment import Experiment
 from simulations.splits import make_experiment
 
 FORMAT_VERSION = 1
 FILE_SETTINGS = ("data", "test", "items", "social")
+_CODE_SETTINGS = ("privacy", "method")
 IN_MEMORY = "<in memory>"
 """Stands in the settings for a frame, which has no path."""
 
@@ -50,6 +52,10 @@ class TrainFolder(RunFolder):
         return (self.private / "plan.json").exists()
 
     def write_setup(self, setup: Setup) -> None:
+        if is_plugin(method := setup.settings.method):
+            # The run uses this copy from now on, so a later edit of the file cannot change it.
+            with replacing(Path(beside(self.release, method))) as copy:
+                copy.write_bytes(Path(method).read_bytes())
         content = {
             "settings": setup.settings.model_dump(exclude={"out", "resume"}),
             "plan": setup.plan.model_dump(),
@@ -58,10 +64,15 @@ class TrainFolder(RunFolder):
         }
         write_json(self.private / "plan.json", content, FORMAT_VERSION)
 
-    def setup(self) -> Setup:
+    def setup(self, *, checked: bool = False) -> Setup:
+        """Refuses plug-ins that the user has not asked for, unless `prepare` has `checked` them."""
         stored = read_json(self.private / "plan.json", FORMAT_VERSION)
         settings, statement = TrainConfig.build(stored["settings"]), Statement(**stored["privacy"])
-        return Setup(settings, Plan(**stored["plan"]), statement, stored["data"])
+        settings = settings.model_copy(update={"method": beside(self.release, settings.method)})
+        plan = Plan(**stored["plan"])
+        if not checked:
+            require_allowed(settings.method, settings.privacy, plan.budget.privacy)
+        return Setup(settings, plan, statement, stored["data"])
 
 
 def prepare(settings: TrainConfig, frames: Mapping[str, Any] | None = None) -> Path:
@@ -71,7 +82,9 @@ def prepare(settings: TrainConfig, frames: Mapping[str, Any] | None = None) -> P
         key for key in FILE_SETTINGS if getattr(settings, key) == IN_MEMORY and key not in frames
     ]
     if lacking and settings.resume and TrainFolder(Path(settings.out or "").expanduser()).prepared:
-        return TrainFolder.begin(settings.out, settings.given(), resume=True).path
+        run = TrainFolder.begin(settings.out, settings.given(), resume=True)
+        run.setup()  # Refuses code that the user has not asked for.
+        return run.path
     experiment, setup = design(settings, frames)
     run = TrainFolder.begin(settings.out, settings.given(), resume=settings.resume)
     with run.locked():
@@ -89,9 +102,12 @@ def completed(settings: TrainConfig) -> TrainConfig:
     for key in FILE_SETTINGS:
         if given.get(key, "demo") != "demo" and (path := Path(given[key]).expanduser()).exists():
             given[key] = str(path.absolute())
-    given |= {key: anchored(given[key]) for key in ("privacy", "method") if key in given}
+    given |= {key: anchored(given[key]) for key in _CODE_SETTINGS if key in given}
+    for file in filter(is_plugin, (given.get(key, "") for key in _CODE_SETTINGS)):
+        allow(file)
     run = RunFolder(Path(settings.out or "").expanduser())
     stored = run.settings() if settings.resume and settings.out and run.begun else {}
+    require_allowed(*(str((stored | given).get(key)) for key in _CODE_SETTINGS))
     if isinstance(
         build_model(ModelSettings(**TrainConfig.build(stored | given).only(ModelSettings))),
         Centralised,

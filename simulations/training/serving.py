@@ -39,7 +39,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
     with run.locked():
         if run.finished:
             return
-        setup, experiment = run.setup(), Experiment.load(run.experiment)
+        setup, experiment = run.setup(checked=True), Experiment.load(run.experiment)
         model, untrained = build_model(setup.settings), None
         if isinstance(model, Centralised):
             parameters = fit_centrally(model, experiment, experiment.training_histories())
