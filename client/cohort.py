@@ -134,9 +134,8 @@ class Cohort:
         """[cohort, trained weights] signs of the query gradient, filled in for `owners`."""
         signs = self.snapshot.item_rows.new_zeros(len(self.users), len(self.weight_places))
         for places, gradients in self._gradients(owners):
-            dense = [block for block in gradients.blocks if block.rows is None]
-            joined = torch.cat([block.values.flatten(1) for block in dense], dim=1)
-            signs[places] = joined[:, self.weight_places - dense[0].start].sign()
+            dense = gradients.blocks[-1]
+            signs[places] = dense.values[:, 0, self.weight_places - dense.start].sign()
         return signs
 
     def _episodes(self, owners: Ints) -> Iterator[Episodes]:

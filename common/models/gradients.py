@@ -34,13 +34,17 @@ def user_gradients(snapshot: Snapshot, layout: Layout, episodes: Episodes) -> Up
     )
     gradients = dict(zip(leaves, found, strict=True))
 
-    blocks = _item_blocks(snapshot, layout, items, gradients.pop(ITEM_TABLE)[..., BIAS:])
+    # A row is its table row plus its features times the encoder, so both take its gradient.
+    to_rows, count = gradients.pop(ITEM_TABLE)[..., BIAS:], snapshot.catalogue_size
+    to_table = to_rows * (items < count).to(to_rows.dtype).unsqueeze(2)
+    to_encoder = torch.bmm(torch.nn.functional.embedding(items, snapshot.feature_rows).mT, to_rows)
+    blocks = [Block(layout.starts[ITEM_TABLE], count, to_table, items.clamp(max=count))]
     if people is not None:
         height = layout.shapes[USER_TABLE][0]
         values = gradients.pop(USER_TABLE) * (people >= 0).unsqueeze(2)
         blocks.append(Block(layout.starts[USER_TABLE], height, values, people % (height + 1)))
-    blocks += [Block.dense(layout.starts[name], values) for name, values in gradients.items()]
-    return Updates(layout.size, blocks)
+    dense = [values.reshape(len(items), -1) for values in (to_encoder, *gradients.values())]
+    return Updates(layout.size, [*blocks, Block.dense(layout.starts[ENCODER], torch.cat(dense, 1))])
 
 
 def query_errors(snapshot: Snapshot, episodes: Episodes, columns: int) -> HeldOut:
@@ -61,14 +65,3 @@ def _loss_slopes(snapshot: Snapshot, errors: Tensor, query: Tensor) -> Tensor:
     if settings.loss == "mean":
         return errors * mask * (2 / mask.sum(1, keepdim=True).clamp(min=1))
     return errors * mask / (settings.query_share * RATINGS_PER_LOSS)
-
-
-def _item_blocks(snapshot: Snapshot, layout: Layout, items: Tensor, to_rows: Tensor) -> list[Block]:
-    """A row is its table row plus its features times the encoder, so both take its gradient."""
-    count = snapshot.catalogue_size
-    features = torch.nn.functional.embedding(items, snapshot.feature_rows)
-    to_table = to_rows * (items < count).to(to_rows.dtype).unsqueeze(2)
-    return [
-        Block(layout.starts[ITEM_TABLE], count, to_table, items.clamp(max=count)),
-        Block.dense(layout.starts[ENCODER], torch.bmm(features.mT, to_rows)),
-    ]

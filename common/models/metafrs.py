@@ -1,5 +1,7 @@
 """MetaFRS: graph attention proposes a user's output layer, and their own ratings adapt it."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,6 +36,7 @@ _HALF_TRUSTED_HISTORY = 50.0
 _LEAST_NORM = 0.2
 # Scalars are stored divided by this, so that they learn as fast as they need to.
 _SCALAR_GAIN = 3.0
+_CACHED_FLOATS = 2**17
 
 
 class MetaFRS(Recommender):
@@ -179,11 +182,16 @@ def _match(query: Tensor, graphs: Subgraphs, residuals: Tensor) -> Tensor:
 
     It is a constant to the gradient. Trained through, it teaches embeddings to memorise ratings.
     """
-    likeness = torch.bmm(_directions(graphs.rows, 1), _directions(query, _SHARPNESS).mT).exp_()
-    sums = torch.bmm(torch.stack([residuals, graphs.rows[..., ONE]], dim=1), likeness)
-    count = graphs.mask.sum(1, keepdim=True)
+    mask = graphs.mask
+    keys, queries = _directions(graphs.rows, 1), _directions(query, _SHARPNESS / math.log(2))
+    values = torch.stack([residuals, mask], dim=1)
+    # A few users at a time, so that the weights stay in the processor's cache.
+    step = len(keys) if keys.is_cuda else max(1, _CACHED_FLOATS // (mask.shape[1] * query.shape[1]))
+    parts = zip(values.split(step), keys.split(step), queries.mT.split(step), strict=True)
+    total, weight = torch.cat([torch.bmm(v, torch.bmm(k, q).exp2_()) for v, k, q in parts]).unbind(1)
+    count = mask.sum(1, keepdim=True)
     trust = count / (count + _HALF_TRUSTED_HISTORY)
-    return trust * sums[:, 0] / (sums[:, 1] + _NO_MATCH * float(np.exp(_SHARPNESS)))
+    return trust * total / (weight + _NO_MATCH * math.exp(_SHARPNESS))
 
 
 def _directions(rows: Tensor, length: float) -> Tensor:

@@ -11,6 +11,8 @@ from common.models.base import BIAS, HeldOut
 
 def dot(rows: Tensor, vectors: Tensor) -> Tensor:
     """[B, L, C] with [B, C] to [B, L]."""
+    if rows.requires_grad and rows.stride(2) == 1:  # This way round, the gradient lies as rows do.
+        return torch.bmm(rows, vectors.unsqueeze(2)).squeeze(2)
     return torch.bmm(vectors.unsqueeze(1), rows.mT).squeeze(1)
 
 
@@ -55,6 +57,7 @@ class _Ridge(torch.autograd.Function):
     def forward(
         ctx: Any, rows: Tensor, ratings: Tensor, prior: Tensor, penalty: Tensor
     ) -> tuple[Tensor, Tensor]:
+        rows = rows.detach()
         factor = _factor(rows, penalty)
         head = _solve(factor, torch.addcmul(dot(rows.mT, ratings), penalty, prior))
         residuals = ratings - dot(rows, head)
