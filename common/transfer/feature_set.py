@@ -81,6 +81,8 @@ def _checked_statement(given: object, name: str) -> Statement:
     except ValidationError:
         raise InputError(f"{name} has no readable privacy statement") from None
     epsilon, delta = statement.epsilon, statement.delta
+    if epsilon is not None and statement.mechanism == "paper":
+        raise InputError(f"{name} states an epsilon for raw samples, which have none")
     if epsilon is not None and not (0 <= epsilon < np.inf and delta is not None and 0 <= delta < 1):
         raise InputError(f"{name} states an impossible epsilon ({epsilon}) or delta ({delta})")
     return statement

@@ -50,11 +50,19 @@ def _statement(settings: DomainSettings, epsilon: float, delta: float) -> Statem
 
 
 def check_source(ratings: Ratings, settings: DomainSettings, name: str) -> None:
-    """Refuse a source that could not ship raw samples. A private one can always release."""
+    """Refuse a source that could not ship raw samples. A private one can have any data."""
+    check_model_size(settings.rows * settings.dim)
     if settings.privacy != "paper":
         return
-    from common.transfer.domain import filtered, histories_of, require_testable, testable
+    from common.transfer.domain import (
+        filtered,
+        histories_of,
+        require_device,
+        require_testable,
+        testable,
+    )
 
+    require_device(settings.device)
     whole = histories_of(filtered(ratings, settings.users_over, settings.items_over))
     require_testable(whole, name)
     check_model_size(sum(whole.shape) * settings.dim)

@@ -17,7 +17,8 @@ _POINTS = 250
 
 def draw_features(path: Path, sources: Sequence[Tensor], base: Fit, transferred: Fit) -> None:
     """Two panels of one embedding: the sources with the target before, and after, transfer."""
-    groups = [features[:_POINTS] for features in (base.features, transferred.features, *sources)]
+    # Different interactions in each panel: t-SNE would pair one's two versions, and hide the rest.
+    groups = [x[:_POINTS] for x in (base.features[::2], transferred.features[1::2], *sources)]
     vectors = torch.cat(groups).cpu().numpy()
     points = TSNE(init="random", max_iter=400, random_state=0).fit_transform(vectors)
     before, after, *of_sources = np.split(points, np.cumsum([len(g) for g in groups])[:-1])

@@ -89,4 +89,6 @@ def _privacy(summary: dict[str, Any]) -> Iterator[str]:
     if summary["sources"]:
         facts = Statement(**summary["privacy"]).facts()
         yield from (f"{label}: {text}" for label, text in facts.items())
+        if any(source["kind"] == "file" for source in summary["sources"]):
+            yield "A feature file's statement is its maker's, and cannot be checked here."
         yield "This is about the sources' features, in release/. The model is the target's own."

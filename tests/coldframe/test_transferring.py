@@ -65,6 +65,7 @@ def test_raw_samples_say_no_guarantee_and_a_release_is_never_overwritten(cli, tm
             1,
             "delta",
         ),
+        ({"features": np.ones((200, 8))}, {"privacy": RAW["privacy"] | {"epsilon": 1}}, 1, "raw"),
         ({"features": np.ones((200, 8))}, RAW, 2, "upgrade"),
     ],
 )
