@@ -48,7 +48,7 @@ class Model(ABC):
 
     @abstractmethod
     def adapt(self, weights: Mapping[str, Tensor], items: Tensor, ratings: Tensor) -> Any:
-        """What the device makes of a history: a tensor, or a tuple or dict of them.
+        """Whatever the device makes of a history, for `predict` to use.
 
         `items` is [n, 2 + dim] and `ratings` [n]. An empty history is a row of zeros, rated 0.5.
         """
@@ -79,37 +79,39 @@ class OwnModel(Recommender):
         if self._own.batched:
             lengths, runs = torch.unique_consecutive(lengths, return_counts=True)
         sizes = runs.tolist()
-        shares = {name: weight.split(sizes) for name, weight in weights.items()}
-        parts = zip(graphs.rows.split(sizes), ratings.split(sizes), lengths.tolist(), strict=True)
-        scorers = [
-            self._scorer({name: shares[name][at] for name in shares}, rows[:, :n], known[:, :n])
-            for at, (rows, known, n) in enumerate(parts)
+        names = tuple(weights)
+        split = [part.split(sizes) for part in (graphs.rows, ratings, *weights.values())]
+        groups = [
+            (rows[:, :length], known[:, :length], *shared)
+            for length, rows, known, *shared in zip(lengths.tolist(), *split, strict=True)
         ]
+
+        def one_user(query: Tensor, items: Tensor, known: Tensor, *shared: Tensor) -> Tensor:
+            own = dict(zip(names, shared, strict=True))
+            user = self._own.adapt(own, items, known)
+            return torch.vmap(lambda item: self._own.predict(own, user, item))(query).flatten()
 
         def score(query: Tensor) -> Tensor:
             real = query.detach()[..., ONE]
             # A row of zeros could give NaN, so padding repeats the user's own first item.
             filled = torch.addcmul(query, 1 - real.unsqueeze(2), query.detach()[:, :1])
-            pieces = zip(scorers, filled.split(sizes), strict=True)
-            scores = torch.cat([scorer(items) for scorer, items in pieces]) * real
+            pieces = zip(filled.split(sizes), groups, strict=True)
+            scores = torch.cat([_over_users(one_user, items, *group) for items, group in pieces])
+            if scores.shape != real.shape:
+                raise ValueError("predict must return one number")
             # Training drops such a user in silence: one user's data must not stop a round.
             if not query.requires_grad and not scores.isfinite().all():
                 raise InputError(f"{self.settings.method} predicted a rating that is not finite")
-            return scores
+            return scores * real
 
         return Adapted(score)
 
-    def _scorer(
-        self, weights: dict[str, Tensor], items: Tensor, ratings: Tensor
-    ) -> Callable[[Tensor], Tensor]:
-        """For B users with n ratings each: from item rows [B, Q, 2 + dim] to ratings [B, Q]."""
-        over_items = torch.vmap(self._own.predict, in_dims=(None, None, 0))
-        if len(items) == 1:
-            own = {name: weight[0] for name, weight in weights.items()}
-            user = self._own.adapt(own, items[0], ratings[0])
-            return lambda query: over_items(own, user, query[0]).reshape(query.shape[:2])
-        users = torch.vmap(self._own.adapt)(weights, items, ratings)
-        return lambda query: torch.vmap(over_items)(weights, users, query).reshape(query.shape[:2])
+
+def _over_users(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+    if len(batches[0]) == 1:
+        return function(*(batch[0] for batch in batches)).unsqueeze(0)
+    mapped: Tensor = torch.vmap(function)(*batches)
+    return mapped
 
 
 def load_model(settings: ModelSettings) -> OwnModel:
