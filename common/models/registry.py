@@ -3,12 +3,24 @@
 from common.config.model import ModelSettings
 from common.errors import InputError
 from common.models.base import Recommender
+from common.models.fedgnn import FedGNN
+from common.models.fedmf import FedMF
+from common.models.graph_ratings import RatingLightGCN, RatingNGCF
 from common.models.metafrs import MetaFRS
+from common.models.multvae import MultVAE
 from common.models.own import load_model
 from common.models.references import REFERENCES
 from common.plugins import is_plugin
 
-METHODS: dict[str, type[Recommender]] = {"metafrs": MetaFRS, **REFERENCES}
+METHODS: dict[str, type[Recommender]] = {
+    "metafrs": MetaFRS,
+    "fedmf": FedMF,
+    "fedgnn": FedGNN,
+    "lightgcn": RatingLightGCN,
+    "ngcf": RatingNGCF,
+    "multvae": MultVAE,
+    **REFERENCES,
+}
 
 
 def build_model(settings: ModelSettings) -> Recommender:

@@ -1,0 +1,66 @@
+"""FedMF (Chai et al. 2020): biased matrix factorisation, with the user's vector on the device."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from common.arrays import Floats
+from common.models.base import (
+    EMBEDDING,
+    USUAL_RATING,
+    Adapted,
+    HeldOut,
+    Recommender,
+    Subgraphs,
+    Weights,
+)
+from common.models.ridge import dot, hold_out_each, ridge
+
+# On the user's bias, the slope on the item's bias, and each entry of the user's vector.
+_PENALTIES = (2.0, 8.0, 3.0)
+
+
+class FedMF(Recommender):
+    """The device keeps no state: it solves for its vector whenever it is needed.
+
+    The vector is a constant to the gradient, as in alternating least squares.
+    """
+
+    @property
+    def uses_own_row(self) -> bool:
+        return self.settings.user_table
+
+    @property
+    def holds_out_each(self) -> bool:
+        return True
+
+    def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
+        return {"mean": np.array([USUAL_RATING])}
+
+    def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
+        head = self.head(weights, graphs)
+        return Adapted(lambda query: dot(query, head), head)
+
+    def head(self, weights: Weights, graphs: Subgraphs) -> Tensor:
+        """[B, 2 + dim]: the user's bias, their slope on an item's bias, and their vector."""
+        prior = self._prior(weights, graphs)
+        with torch.no_grad():
+            fitted = ridge(graphs.rows, graphs.ratings, prior, _penalty(prior))[0] - prior
+        return prior + fitted
+
+    def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
+        prior = self._prior(weights, graphs)
+        return hold_out_each(graphs.rows, graphs.ratings, prior, _penalty(prior), columns)
+
+    def _prior(self, weights: Weights, graphs: Subgraphs) -> Tensor:
+        levels = pad(weights["mean"], (0, 1), value=1.0)
+        if graphs.own is None:
+            return pad(levels, (0, self.settings.dim))
+        return torch.cat([levels, graphs.own], dim=1)
+
+
+def _penalty(prior: Tensor) -> Tensor:
+    penalty = torch.full_like(prior, _PENALTIES[EMBEDDING])
+    penalty[:, :EMBEDDING] = prior.new_tensor(_PENALTIES[:EMBEDDING])
+    return penalty

@@ -1,0 +1,142 @@
+"""LightGCN (He et al. 2020) and NGCF (Wang et al. 2019) as centralised rating models."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+from torch.nn.functional import leaky_relu, pad
+
+from common.arrays import Floats, Ints
+from common.data.histories import Histories
+from common.models.base import BIAS, EMBEDDING, ONE, Adapted, Centralised, Subgraphs, Weights
+from common.models.centralised import Network, normal, squared_error
+from common.models.layout import ENCODER, ITEM_TABLE
+from common.models.lightgcn import Graph, LightGCN
+from common.models.ridge import dot, ridge
+from common.randomness import stream
+
+_LAYERS = 2
+_BATCHES = 2
+_L2_GAIN, _BIAS_PENALTY, _SHARED_PENALTY = 0.02, 4.0, 10.0
+_FOLD_IN_NOISE, _LEVEL_PENALTIES = 0.6, (3.0, 10.0)
+
+
+class _LightGCN(Network):
+    """A rating is two biases plus the dot product of the user's and the item's final embeddings."""
+
+    epochs = 40
+
+    def __init__(self, histories: Histories, features: Floats, dim: int) -> None:
+        super().__init__()
+        random, self.counts = stream(0, "graph"), [len(histories), len(features)]
+        users, items = (
+            np.repeat(np.arange(len(histories)), histories.sizes),
+            histories.rated.members,
+        )
+        self.pairs = torch.from_numpy(np.stack([users, items]))
+        self.ratings, self.features = torch.tensor(histories.ratings), torch.tensor(features)
+        graph = Graph(sum(self.counts), users, items + len(histories))
+        self.base = LightGCN(graph, dim, random, _LAYERS)
+        self.biases = nn.Parameter(torch.zeros(sum(self.counts), 1))
+        self.encoder = normal(random, 0.05, features.shape[1], 1 + dim)
+
+    def embeddings(self) -> Tensor:
+        return self.base.propagate(self.base.table)
+
+    def heads_and_rows(self) -> tuple[Tensor, Tensor]:
+        """[users, 2 + dim] and [items, 2 + dim], whose dot product is a rating."""
+        users, items = torch.cat([self.biases, self.embeddings()], dim=1).split(self.counts)
+        heads = torch.cat([users[:, :1], torch.ones(len(users), 1), users[:, 1:]], dim=1)
+        return heads, pad(items + self.features @ self.encoder, (1, 0), value=1.0)
+
+    def losses(self, generator: np.random.Generator, l2: float) -> Iterator[Tensor]:
+        order = torch.from_numpy(generator.permutation(len(self.ratings)))
+        for batch in order.chunk(_BATCHES):
+            error = squared_error(*self.heads_and_rows(), self.pairs[:, batch], self.ratings[batch])
+            yield error / len(batch) + self.penalty(l2) / len(order)
+
+    def penalty(self, l2: float) -> Tensor:
+        biases = _BIAS_PENALTY * self.biases.square().sum()
+        tables = _L2_GAIN * l2 * self.base.table.square().sum()
+        return tables + biases + _SHARED_PENALTY * self.encoder.square().sum()
+
+
+class _NGCF(_LightGCN):
+    """Each hop adds a transform of the neighbours and of their product with the node."""
+
+    def __init__(self, histories: Histories, features: Floats, dim: int) -> None:
+        super().__init__(histories, features, dim)
+        self.transforms = normal(stream(0, "ngcf"), 0.5 / dim**0.5, _LAYERS, 2 * dim, dim)
+
+    def embeddings(self) -> Tensor:
+        layers: list[Tensor] = [self.base.table]
+        for transform in self.transforms:
+            own, heard = layers[-1], self.base.graph(layers[-1])
+            layers.append(leaky_relu(torch.cat([own + heard, own * heard], dim=1) @ transform, 0.2))
+        return torch.stack(layers).mean(0)
+
+    def penalty(self, l2: float) -> Tensor:
+        return super().penalty(l2) + _SHARED_PENALTY * self.transforms.square().sum()
+
+
+class RatingLightGCN(Centralised):
+    """After training, any user is folded in from their history, so new users are served too.
+
+    Their final embedding is guessed from their items, then moved by a ridge on their ratings,
+    as far in each direction as the training users' embeddings stray from that guess.
+    """
+
+    network = _LightGCN
+
+    def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
+        width = EMBEDDING + self.settings.dim
+        return {"guess": np.zeros((1 + width, width)), "penalty": np.ones(width)}
+
+    def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
+        prior = dot(weights["guess"].mT, _pooled(graphs.rows.sum(1)))
+        head, _ = ridge(graphs.rows, graphs.ratings, prior, weights["penalty"])
+        return Adapted(lambda query: dot(query, head), head)
+
+    @torch.no_grad()
+    def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
+        network = self.network(histories, features, self.settings.dim)
+        network.fit(self.settings)
+        heads, rows = (part.double().numpy() for part in network.heads_and_rows())
+        rated = histories.rated
+        shape = (len(histories), len(features))
+        matrix = csr_array((np.ones(len(rated.members)), rated.members, rated.offsets), shape)
+
+        def pooled() -> Floats:
+            return _pooled(torch.from_numpy(matrix @ rows)).numpy()
+
+        weights = np.minimum(histories.sizes, 1)
+        strays = heads - pooled() @ _regress(pooled(), heads, weights)
+        spreads = strays.T @ (weights[:, None] * strays) / weights.sum()
+        # Along these axes the users' strays are uncorrelated, as a ridge takes them to be.
+        variances, axes = np.linalg.eigh(spreads[EMBEDDING:, EMBEDDING:])
+        for embeddings in (heads, rows):
+            embeddings[:, EMBEDDING:] = embeddings[:, EMBEDDING:] @ axes
+        parameters["guess"][:] = _regress(pooled(), heads, weights)
+        parameters["penalty"][:] = [*_LEVEL_PENALTIES, *_FOLD_IN_NOISE / (variances + 1e-6)]
+        # A new item has no edges, so it gets what its features say of a final embedding.
+        parameters[ENCODER][:] = _regress(features, rows[:, BIAS:], matrix.sum(axis=0))
+        parameters[ITEM_TABLE][:] = rows[:, BIAS:] - features @ parameters[ENCODER]
+
+
+class RatingNGCF(RatingLightGCN):
+    network = _NGCF
+
+
+def _pooled(sums: Tensor) -> Tensor:
+    """From the sum of each user's rows to one hop of the graph, with a constant beside it."""
+    return pad(sums / sums[:, ONE, None].clamp(min=1).sqrt(), (0, 1), value=1.0)
+
+
+def _regress(inputs: Floats, targets: Floats, weights: Floats | Ints) -> Floats:
+    """A weighted ridge. The last input is a constant, and goes unpenalised."""
+    weighted = inputs.T * (weights / weights.mean())
+    penalty = np.append(np.full(inputs.shape[1] - 1, 3.0), 0)
+    fitted: Floats = np.linalg.solve(weighted @ inputs + np.diag(penalty), weighted @ targets)
+    return fitted

@@ -1,0 +1,118 @@
+"""MultVAE (Liang et al. 2018) as a centralised rating model, with a Gaussian likelihood."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, pad
+
+from common.arrays import Floats
+from common.data.histories import Histories
+from common.models.base import EMBEDDING, USUAL_RATING, Adapted, Centralised, Subgraphs, Weights
+from common.models.centralised import Network, normal, squared_error
+from common.models.layout import ENCODER, ITEM_TABLE
+from common.models.ridge import dot
+from common.randomness import stream
+
+_BATCHES = 6
+_HIDDEN_SHARE = 0.3
+_KL_WEIGHT = 0.2
+_L2_GAIN, _BIAS_PENALTY, _SHARED_PENALTY = 0.5, 4.0, 3.0
+_LEVEL_PENALTY = 3.0
+
+
+class MultVAE(Centralised):
+    """An item's embedding is its column of the encoder's first layer and of the decoder's last."""
+
+    def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
+        width, dim = EMBEDDING + self.settings.dim, self.settings.dim
+        return {
+            "to_hidden": random.normal(0, 0.1, (2 * width + 1, 2 * dim)),
+            "to_code": random.normal(0, 0.1, (2 * dim + 1, 2 * dim)),
+            "to_head": random.normal(0, 0.1, (dim + 1, width)),
+        }
+
+    def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
+        """The weights are the same for every user, and nothing differentiates them here."""
+        shared = {name: weight[0] for name, weight in weights.items()}
+        sums = torch.bmm(torch.stack([graphs.mask, graphs.ratings], dim=1), graphs.rows)
+        level, code, _ = _encode(shared, *sums.unbind(1))
+        head = _decode(shared, level, code)
+        return Adapted(lambda query: dot(query, head), head)
+
+    @torch.no_grad()
+    def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
+        network = _Autoencoder(parameters, histories, features)
+        network.fit(self.settings)
+        for name, weight in network.weights.items():
+            parameters[name][:] = weight.detach().numpy()
+
+
+class _Autoencoder(Network):
+    """Reconstructs the ratings that dropout hid from the encoder."""
+
+    epochs = 60
+
+    def __init__(self, initial: dict[str, Floats], histories: Histories, features: Floats) -> None:
+        super().__init__()
+        self.histories, self.features = histories, torch.tensor(features)
+        self.weights = nn.ParameterDict({name: torch.tensor(x) for name, x in initial.items()})
+        self.weights[ITEM_TABLE] = normal(stream(0, "multvae"), 0.02, *initial[ITEM_TABLE].shape)
+
+    def losses(self, generator: np.random.Generator, l2: float) -> Iterator[Tensor]:
+        users = generator.permutation(len(self.histories))
+        for batch in np.array_split(users, min(_BATCHES, len(users))):
+            loss = self._loss(self.histories.take(batch), generator)
+            yield loss / (_HIDDEN_SHARE * len(batch)) + self._penalty(l2) / len(users)
+
+    def _loss(self, histories: Histories, generator: np.random.Generator) -> Tensor:
+        weights = dict(self.weights)
+        rows = pad(weights[ITEM_TABLE] + self.features @ weights[ENCODER], (1, 0), value=1.0)
+        owners = np.repeat(np.arange(len(histories)), histories.sizes)
+        pairs = torch.from_numpy(np.stack([owners, histories.rated.members]))
+        ratings, starts = (
+            torch.tensor(histories.ratings),
+            torch.tensor(histories.rated.offsets[:-1]),
+        )
+        hidden = torch.from_numpy(generator.random(len(owners)) < _HIDDEN_SHARE)
+        sums = [
+            embedding_bag(pairs[1], rows, starts, mode="sum", per_sample_weights=values * ~hidden)
+            for values in (torch.ones_like(ratings), ratings)
+        ]
+        level, mean, log_variance = _encode(weights, *sums)
+        noise = torch.from_numpy(generator.standard_normal(tuple(mean.shape), dtype=np.float32))
+        heads = _decode(weights, level, mean + noise * (log_variance / 2).exp())
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
+        error = squared_error(heads, rows, pairs[:, hidden], ratings[hidden])
+        return error + _KL_WEIGHT * _HIDDEN_SHARE * divergence
+
+    def _penalty(self, l2: float) -> Tensor:
+        squares: dict[str, Tensor] = {name: x.square() for name, x in self.weights.items()}
+        table = squares.pop(ITEM_TABLE)
+        own = _BIAS_PENALTY * table[:, 0].sum() + _L2_GAIN * l2 * table[:, 1:].sum()
+        return own + _SHARED_PENALTY * sum(square.sum() for square in squares.values())
+
+
+def _encode(weights: Weights, rated: Tensor, liked: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """From the sums [B, 2 + dim] of a user's rows, and of their rows times their ratings.
+
+    Returns the user's own level [B, 1], and the mean and log variance of their code.
+    """
+    count, biases, total = rated[:, :1], rated[:, 1:2], liked[:, :1]
+    level = (total - biases + _LEVEL_PENALTY * USUAL_RATING) / (count + _LEVEL_PENALTY)
+    centred = liked - total / count.clamp(min=1) * rated
+    inputs = torch.cat([rated, 3 * centred], dim=1) / (count + 20)
+    code = _layer(weights["to_code"], _layer(weights["to_hidden"], 3 * inputs).tanh())
+    mean, log_variance = code.chunk(2, dim=1)
+    return level, mean, log_variance - 3
+
+
+def _decode(weights: Weights, level: Tensor, code: Tensor) -> Tensor:
+    """[B, 2 + dim], whose dot product with an item's row is a rating."""
+    usual = pad(torch.cat([level, torch.ones_like(level)], dim=1), (0, code.shape[1]))
+    return usual + _layer(weights["to_head"], code).tanh()
+
+
+def _layer(weight: Tensor, inputs: Tensor) -> Tensor:
+    return torch.addmm(weight[-1], inputs, weight[:-1])
