@@ -1,20 +1,54 @@
 """The one ClientApp. Handlers import their work on use, since a query needs no torch."""
 
+import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
 from client.hardware import gpu_share, uses_cuda
 from common.errors import InputError
-from common.messages import BAD_INPUT, NODE_FAILED, pack
+from common.messages import BAD_INPUT, NODE_FAILED, REFUSED, pack
+
+Handler = Callable[[Message, Context], Message]
 
 
-def _reply_with_cause(
-    message: Message, context: Context, handler: Callable[[Message, Context], Message]
-) -> Message:
+def is_deployed(context: Context) -> bool:
+    """Decided by what the node's owner started, and never by the run config or a message."""
+    return "folder" in context.node_config or Path(sys.argv[0]).stem == "flwr-clientapp"
+
+
+def refusal(message: Message, context: Context, reason: str) -> Message:
+    """The owner is told why. The server gets the same reply whatever the reason."""
+    from client.owner import owner_of
+
+    if "folder" in context.node_config:
+        with suppress(OSError):
+            owner_of(str(context.node_config["folder"])).note_refusal(reason)
+    else:
+        print("refused: start a node with `coldframe deploy node`", file=sys.stderr)
+    return Message(Error(REFUSED, "refused"), reply_to=message)
+
+
+def _keep_cause(message: Message, context: Context, handler: Handler) -> Message:
+    from client.policy import RefusalError
+
+    try:
+        return handler(message, context)
+    except (RefusalError, InputError) as error:
+        return refusal(message, context, str(error))
+    except Exception as error:
+        traceback.print_exc()
+        return refusal(message, context, f"{type(error).__name__}: {error}")
+
+
+def _reply_with_cause(message: Message, context: Context, handler: Handler) -> Message:
     """Flower would bury the cause in Ray's traceback and lose its kind."""
+    if is_deployed(context):
+        return _keep_cause(message, context, handler)
     if context.run_config.get("engine") == "local":
         return handler(message, context)  # The exception itself reaches the caller's debugger.
     try:
@@ -42,13 +76,19 @@ def identify(message: Message, context: Context) -> Message:
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    from client.training import answer
+    if is_deployed(context):
+        from client.deployed import answer
+    else:
+        from client.training import answer
 
     return answer(message, context)
 
 
 @app.train("features")
 def features(message: Message, context: Context) -> Message:
-    from client.source import answer
+    if is_deployed(context):
+        from client.deployed_source import answer
+    else:
+        from client.source import answer
 
     return answer(message, context)

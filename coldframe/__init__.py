@@ -24,6 +24,8 @@ _EXPORTS = {
     "audit": "coldframe.api.auditing",
     "features": "coldframe.api.transferring",
     "transfer": "coldframe.api.transferring",
+    "deploy": "coldframe.api.deploying",
+    "ledger": "coldframe.api.deploying",
     "sweep": "coldframe.api.sweeping",
     "report": "coldframe.api.reporting",
 }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 # The code of an error reply that stands for an InputError. Flower's own codes are below 100.
 BAD_INPUT = 1002
 NODE_FAILED = 1001
+REFUSED = 1003
 
 
 def freeze(array: NDArray[Any]) -> Array:

@@ -65,6 +65,10 @@ class Run:
 
     def describe(self) -> str:
         """The result table."""
+        if self.summary.get("deployed"):
+            from server.deployed import describe as describe_deployed
+
+            return describe_deployed(self.summary)
         from simulations.training.table import describe
 
         return describe(self.path)

@@ -1,0 +1,16 @@
+FROM python:3.11-slim
+
+# Empty for the default index, whose torch has CUDA.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+RUN pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "torch>=2.6"
+
+COPY . /source
+RUN pip install /source && useradd --uid 1000 coldframe
+
+# Containers are read-only but for /tmp, and may run as any user.
+ENV HOME=/tmp USER=coldframe PYTHONUNBUFFERED=1
+ENV FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1
+USER 1000
+WORKDIR /tmp
+CMD ["coldframe", "deploy", "--help"]

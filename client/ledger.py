@@ -1,0 +1,134 @@
+"""What each of a node's users has spent, kept on disk across runs and restarts.
+
+A user's first upload in a run is charged that run's whole epsilon and delta, and the ledger then
+holds them to the run's number of uploads. Runs add up. That stays sound when a server chooses
+each run, or when to stop one, from what it has seen.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from client.policy import POLICY_FILE, Policy, RefusalError
+from common.arrays import Floats, Ints
+from common.errors import InputError
+from common.storage import read_arrays, write_arrays
+
+FORMAT_VERSION = 1
+LEDGER_FILE = "ledger.safetensors"
+_MOST_RUNS = 1000
+_ROUNDING = 1 + 1e-12
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What a run costs each user in it, for up to `uploads`. No epsilon means no guarantee."""
+
+    run: str
+    mechanism: str
+    epsilon: float | None
+    delta: float
+    uploads: int
+
+
+@dataclass
+class Ledger:
+    """`uploads` is [runs, users]; `rounds` holds the last round that each run was answered in."""
+
+    users: list[str] = field(default_factory=list)
+    charges: list[Charge] = field(default_factory=list)
+    rounds: list[int] = field(default_factory=list)
+    uploads: Ints = field(default_factory=lambda: np.zeros((0, 0), dtype=np.int32))
+
+    def spent(self) -> tuple[Floats, Floats]:
+        """Each user's epsilon and delta, over the runs with a guarantee."""
+        costs = [(c.epsilon, c.delta) if c.epsilon is not None else (0, 0) for c in self.charges]
+        epsilons, deltas = np.array(costs, dtype=float).reshape(-1, 2).T @ (self.uploads > 0)
+        return epsilons, deltas
+
+    def charge(self, charge: Charge, users: Sequence[str], round_: int, policy: Policy) -> None:
+        """Count one upload by each user, or refuse. After a refusal this copy must not be saved."""
+        columns, row = self._columns(users), self._row(charge)
+        self.uploads[row, columns] += 1
+        previous, self.rounds[row] = self.rounds[row], round_
+        if charge.epsilon is None:
+            return
+        if round_ <= previous:
+            raise RefusalError(f"round {round_ + 1} of this run was already answered")
+        if self.uploads[row].max(initial=0) > charge.uploads:
+            raise RefusalError(f"the server asked for more than {charge.uploads} uploads a user")
+        for name, spent in zip(("epsilon", "delta"), self.spent(), strict=True):
+            total, most = spent[columns].max(initial=0), getattr(policy, name)
+            if not total <= most * _ROUNDING:
+                raise RefusalError(
+                    f"the run costs {name} {getattr(charge, name):.4g}, which would take a user to "
+                    f"{total:.4g}, past the budget of {name}={most:g} in {POLICY_FILE}"
+                )
+
+    def save(self, folder: Path) -> None:
+        entries = {"charges": [*map(asdict, self.charges)], "rounds": self.rounds}
+        text = np.frombuffer(json.dumps(entries | {"users": self.users}).encode(), np.uint8)
+        header = {"sha256": _digest(text, self.uploads)}
+        arrays = {"text": text, "uploads": self.uploads}
+        write_arrays(folder / LEDGER_FILE, arrays, header, FORMAT_VERSION)
+        with _opened(folder) as directory:
+            os.fsync(directory)  # Or a power cut could bring the earlier file back.
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """A missing ledger is an error too: starting afresh would hand the budget back."""
+        arrays, header = read_arrays(folder / LEDGER_FILE, FORMAT_VERSION)
+        text, uploads = (arrays.get(name, np.zeros(0)) for name in ("text", "uploads"))
+        if header.get("sha256") != _digest(text, uploads):
+            raise InputError(f"{folder / LEDGER_FILE} is damaged: its checksum does not match")
+        stored = json.loads(text.tobytes())
+        charges = [Charge(**charge) for charge in stored["charges"]]
+        return cls(stored["users"], charges, stored["rounds"], uploads.copy())
+
+    def _columns(self, users: Sequence[str]) -> Ints:
+        places = {user: place for place, user in enumerate(self.users)}
+        columns = [places.setdefault(user, len(places)) for user in users]
+        self.uploads = np.pad(self.uploads, ((0, 0), (0, len(places) - len(self.users))))
+        self.users = list(places)
+        return np.array(columns, dtype=np.int64)
+
+    def _row(self, charge: Charge) -> int:
+        if charge not in self.charges:
+            if len(self.charges) >= _MOST_RUNS:
+                raise RefusalError(f"the ledger is full, with {_MOST_RUNS:,} runs")
+            self.charges.append(charge)
+            self.rounds.append(-1)
+            self.uploads = np.pad(self.uploads, ((0, 1), (0, 0)))
+        return self.charges.index(charge)
+
+
+@contextmanager
+def updating(folder: Path) -> Iterator[Ledger]:
+    """The ledger, with other processes kept out. It is saved if the block succeeds."""
+    with _opened(folder) as directory:
+        fcntl.flock(directory, fcntl.LOCK_EX)
+        ledger = Ledger.load(folder)
+        yield ledger
+        ledger.save(folder)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _digest(text: Ints, uploads: Ints) -> str:
+    layout = f"{uploads.shape} {uploads.dtype.str}".encode()
+    return hashlib.sha256(text.tobytes() + layout + uploads.tobytes()).hexdigest()

@@ -1,0 +1,116 @@
+"""What a node's owner permits, and the checks that a server's request must pass."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import tomli_w
+from pydantic import Field
+
+from common.config.base import Settings, read_config_file
+from common.config.transfer import DomainSettings
+from common.plugins import is_plugin
+from common.privacy.budget import Budget
+from common.privacy.safe_noise import SAFE_MECHANISMS
+from common.storage import write_text
+
+if TYPE_CHECKING:
+    from common.requests import Request  # It imports torch, which a private source does not need.
+
+POLICY_FILE = "policy.toml"
+
+
+class RefusalError(Exception):
+    """Why a node does not answer. It is for the owner, and never sent."""
+
+
+class Policy(Settings):
+    epsilon: float = Field(8.0, gt=0)
+    """The most that one user may spend, over all runs."""
+    delta: float = Field(1e-5, gt=0, lt=1)
+    """The most that the deltas of one user's runs may add up to."""
+    least_noise: float = Field(0.0, ge=0)
+    """The least noise multiplier of an upload."""
+    allow: str = ""
+    """With commas, any of: central, privunit, paper, none, seed, or a plug-in in this folder."""
+    most_values: int = Field(20_000_000, ge=1)
+    """The most users in a run, values in a model, and values noised for one message."""
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.build(read_config_file(folder / POLICY_FILE))
+
+    def save(self, folder: Path) -> None:
+        entries = (
+            f"# {field.description}\n{tomli_w.dumps({name: getattr(self, name)})}"
+            for name, field in type(self).model_fields.items()
+        )
+        write_text(folder / POLICY_FILE, "".join(entries))
+
+    def vetted(self, request: "Request", folder: Path) -> "Request":
+        """The request, with the owner's own copy of each plug-in. Nothing is loaded before this."""
+        plan, model = request.plan, request.model
+        within_limits(
+            users=(plan.users, self.most_values),
+            steps=(plan.budget.steps, 10_000),
+            noise_multiplier=(plan.budget.noise_multiplier, 1e6),
+            pseudo_items=(plan.pseudo_items, 1000),
+            factors=(plan.factors, model.dim - 1),
+            dim=(model.dim, 128),
+            prototypes=(model.prototypes, 256),
+            inner_steps=(model.inner_steps, 20),
+        )
+        if plan.seed is not None:
+            self._require("seed", "a seed")
+        budget = plan.budget.model_copy(update={"privacy": self._own(plan.budget.privacy, folder)})
+        self._check_protection(budget)
+        model = model.model_copy(update={"method": self._own(model.method, folder)})
+        plan = plan.model_copy(update={"budget": budget})
+        return request.model_copy(update={"plan": plan, "model": model})
+
+    def vetted_release(self, settings: DomainSettings) -> DomainSettings:
+        """A source's settings, with no seed and with a delta that does not count its users."""
+        within_limits(dim=(settings.dim, 256))
+        within_limits(values=(settings.rows * settings.dim, self.most_values))
+        if settings.seed is not None:
+            self._require("seed", "a seed")
+        if settings.privacy == "paper":
+            self._require("paper", "raw samples, which have no guarantee")
+            within_limits(epochs=(settings.epochs, 1000), l2=(settings.l2.count(",") + 1, 10))
+            return settings.model_copy(update={"seed": None})
+        # Only these reach a private release, so requests that agree on them can share one.
+        kept = settings.model_dump(include={"epsilon", "dim", "rows", "users_over"})
+        return DomainSettings(**kept, delta=settings.delta or min(self.delta, 1e-5))
+
+    def _check_protection(self, budget: Budget) -> None:
+        name = budget.privacy
+        if name == "central":
+            self._require(name, "central uploads, which leave with no noise on them")
+        elif name not in SAFE_MECHANISMS and not is_plugin(name):
+            self._require(name, f"privacy={name}, which has no guarantee on a real computer")
+        if name != "paper" and not budget.guaranteed:
+            self._require("none", "uploads with no noise")
+        if budget.guaranteed and budget.noise_multiplier < self.least_noise:
+            raise RefusalError(
+                f"the server asked for a noise multiplier of {budget.noise_multiplier:.4g}, "
+                f"below least_noise={self.least_noise:g} in {POLICY_FILE}"
+            )
+        if budget.delta < 1e-12:
+            raise RefusalError("the server asked for a delta too small to account for")
+
+    def _own(self, name: str, folder: Path) -> str:
+        if not is_plugin(name):
+            return name
+        self._require(Path(name).name, "a plug-in")
+        return str(folder / Path(name).name)
+
+    def _require(self, permission: str, asked: str) -> None:
+        if not permission or permission not in map(str.strip, self.allow.split(",")):
+            raise RefusalError(
+                f"the server asked for {asked}, and allow in {POLICY_FILE} lacks {permission!r}"
+            )
+
+
+def within_limits(**sizes: tuple[float, float]) -> None:
+    for name, (size, most) in sizes.items():
+        if size > most:
+            raise RefusalError(f"the server asked for {name}={size:,}, past the limit of {most:,}")

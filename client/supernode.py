@@ -1,0 +1,98 @@
+"""Flower's SuperNode, with an executor that runs the installed ClientApp and no other.
+
+Flower's own executor would unpack and run whatever app the server sent, in a new process for each
+message. This one also keeps torch and the data loaded between rounds.
+"""
+
+import os
+import secrets
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from flwr.app import Context, Message, RecordDict
+from flwr.common.constant import SubStatus
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.constant import TaskType
+from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
+from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAuthHttpInterceptor
+from flwr.supercore.protobuf.client import ProtobufClientInterceptor
+from flwr.supercore.retry import make_simple_http_retry_invoker
+from flwr.supercore.runtime import RuntimeHttpClient
+from flwr.supernode.cli.flower_supernode import flower_supernode
+from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
+
+from client.app import app, refusal
+from client.owner import KEY_FILE, Owner, owner_of
+from common.deployment import AUTHORITY_FILE, is_app_bundle
+
+_POLL_SECONDS = 0.25
+
+
+def run_node(folder: Path, superlink: str, port: int, gpu: bool) -> NoReturn:
+    """Serve until stopped. Any fault of the connection ends the process, to be restarted."""
+    owner = owner_of(str(folder.resolve()))
+    owner.policy()
+    _ = owner.ratings if owner.is_source else owner.histories  # Bad data is refused before joining.
+    secret = secrets.token_bytes(32)
+    with tempfile.NamedTemporaryFile() as secret_file:
+        secret_file.write(secret)
+        secret_file.flush()
+        sys.argv = [
+            *("flower-supernode", "--superlink", superlink, "--isolation", "process"),
+            *("--root-certificates", str(folder / AUTHORITY_FILE)),
+            *("--auth-supernode-private-key", str(folder / KEY_FILE)),
+            *("--host", "127.0.0.1", "--port", str(port)),
+            *("--superexec-auth-secret-file", secret_file.name),
+        ]
+        threading.Thread(target=_execute, args=(owner, port, secret, gpu), daemon=True).start()
+        flower_supernode()
+    os._exit(1)  # Flower returns when its connection breaks, but leaves its threads running.
+
+
+def answer(message: Message, bundle: bytes, owner: Owner, gpu: bool) -> Message:
+    """The context is made here, so the server's run config never reaches the app."""
+    node_config, run_config = {"folder": str(owner.folder)}, {"gpus_per_node": float(gpu)}
+    metadata = message.metadata
+    context = Context(
+        metadata.run_id, metadata.dst_node_id, {**node_config}, RecordDict(), {**run_config}
+    )
+    if not is_app_bundle(bundle):
+        return refusal(message, context, "the server sent another app, or another release of it")
+    return app(message, context)
+
+
+def _execute(owner: Owner, port: int, secret: bytes, gpu: bool) -> NoReturn:
+    try:
+        methods = {"/flwr.proto.Runtime/AcquireTask"}
+        signing = SuperExecAuthHttpInterceptor(master_secret=secret, protected_methods=methods)
+        tasks, kinds = _connect(port, signing), [TaskType.CLIENT_APP, TaskType.AGENT_APP]
+        while True:
+            token = tasks.AcquireTask(AcquireTaskRequest(supported_task_types=kinds)).token
+            time.sleep(_POLL_SECONDS)  # Also, the SuperNode lists a task before its message.
+            if token:
+                with _connect(port, RuntimeTokenHttpInterceptor(token)) as client:
+                    _serve_task(client, owner, gpu)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+def _serve_task(client: RuntimeHttpClient, owner: Owner, gpu: bool) -> None:
+    heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(client))
+    heartbeat.start()
+    message, context, _, bundle = pull_task_input(client)
+    push_message(client, answer(message, bundle.content, owner, gpu), context)
+    heartbeat.stop()
+    push_task_output(client, None, SubStatus.COMPLETED, "")
+
+
+def _connect(port: int, signing: ProtobufClientInterceptor) -> RuntimeHttpClient:
+    retrying = make_simple_http_retry_invoker()
+    return RuntimeHttpClient.from_server_address(
+        f"127.0.0.1:{port}", True, None, [signing], retry_invoker=retrying
+    )

@@ -1,0 +1,188 @@
+"""One folder for each party, holding what that party may see and no more."""
+
+import os
+import secrets
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from client.ledger import Ledger
+from client.owner import KEY_FILE, RATINGS_FILE, ROSTER_FILE, read_roster
+from client.policy import Policy
+from coldframe.deployment import compose, keys
+from coldframe.deployment.settings import OwnerSettings, SetupSettings
+from common.arrays import Texts
+from common.config.transfer import TransferConfig
+from common.data.catalogue import Catalogue, positions
+from common.data.histories import Scale
+from common.data.reader import read_dataset, read_items, require_values
+from common.data.tables import Dataset, Ratings
+from common.data.writing import write_csv
+from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
+from common.errors import InputError
+from common.randomness import stream
+from common.storage import write_json
+from server.members import FORMAT_VERSION, Member, write_members
+
+TARGET_FILE, CARD_FILE = "target.csv", "card.json"
+_DEFAULT_NODES = 3
+_CONTAINER_USER = 1000
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[Path]:
+    """A private folder that git ignores, which appears whole or not at all."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists, and its ledgers must be kept: choose another")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
+    try:
+        (draft / ".gitignore").write_text("*\n")
+        yield draft
+        if os.getuid() == 0:  # The containers do not run as root.
+            for path in (draft, *draft.rglob("*")):
+                os.chown(path, _CONTAINER_USER, _CONTAINER_USER)
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def this_host() -> compose.Host:
+    context = str(compose.CHECKOUT) if (compose.CHECKOUT / "Dockerfile").exists() else None
+    if os.getuid() == 0:
+        return compose.Host(context)
+    return compose.Host(context, f"{os.getuid()}:{os.getgid()}")
+
+
+def write_compose(folder: Path, services: Mapping[str, compose.Service]) -> None:
+    for file, text in compose.documents(f"coldframe-{secrets.token_hex(3)}", services).items():
+        (folder / file).write_text(text, encoding="utf-8")
+
+
+def write_federation(folder: Path, settings: SetupSettings) -> None:
+    link, operator, public = (folder / name for name in ("link", "operator", "public"))
+    for part in (link, operator, public, folder / "runs"):
+        part.mkdir()
+    hosts = [compose.LINKS[settings.profile], "localhost", "127.0.0.1", settings.host]
+    (public / AUTHORITY_FILE).write_bytes(keys.write_certificate(link, filter(None, hosts)))
+    keys.write_operator_key(operator, link)
+    split = _split_users if settings.profile == "metafrs" else _split_domains
+    members = split(folder, settings)
+    shutil.copy(public / AUTHORITY_FILE, link)
+    shutil.copytree(public, operator, dirs_exist_ok=True)
+    for part in (link, operator):
+        write_members(part, members)
+    names = [member.name for member in members]
+    write_compose(folder, this_host().federation(settings.profile, ".", names))
+
+
+def _split_users(folder: Path, settings: SetupSettings) -> list[Member]:
+    if settings.target or settings.source:
+        raise InputError("options target and source are for --profile idt")
+    nodes = _DEFAULT_NODES if settings.nodes is None else settings.nodes
+    dataset = read_dataset(settings.data, settings, items=settings.items) if nodes else None
+    table = dataset.items if dataset else settings.items and read_items(settings.items, settings)
+    scale = dataset.scale if dataset else settings.declared_scale()
+    if not table or not scale:
+        lacking = "rating scale: give --scale, as in 1:5" if table else "catalogue: give --items"
+        raise InputError(f"a deployment never reads off the ratings its public {lacking}")
+    public = Public(Catalogue.of(table), Scale(*scale))
+    public.save(folder / "public")
+    if dataset is None:
+        return []
+    roster = checked_roster(dataset, public, settings)
+    if nodes > len(roster):
+        raise InputError(f"option nodes={nodes}: the roster has only {len(roster)} users")
+    return [
+        write_node(folder / f"node-{number}", folder / "public", settings, dataset, users)
+        for number, users in enumerate(np.array_split(roster, nodes), 1)
+    ]
+
+
+def _split_domains(folder: Path, settings: SetupSettings) -> list[Member]:
+    if stray := {"data", "items", "roster", "nodes"} & settings.model_fields_set:
+        raise InputError(f"option {min(stray)} is for --profile metafrs: give --target, --source")
+    domains = TransferConfig.build({"target": settings.target, "source": settings.source})
+    target = read_dataset(domains.target or "demo-target", settings).ratings
+    write_csv(_frame(target, rated=False), folder / "operator" / TARGET_FILE)
+    if len({*domains.sources}) < len(domains.sources):
+        raise InputError("option source repeats a source, whose users would pay for two releases")
+    return [
+        write_node(
+            folder / f"source-{at}", folder / "public", settings, read_dataset(one, settings)
+        )
+        for at, one in enumerate(domains.sources, 1)
+    ]
+
+
+def checked_roster(dataset: Dataset, public: Public, settings: OwnerSettings) -> Texts:
+    """The given roster, once the ratings are known to fit it and the public inputs."""
+    ratings, scale = dataset.ratings, public.scale
+    require_values(ratings, dataset.name)
+    assert ratings.values is not None
+    if not scale.low <= ratings.values.min() <= ratings.values.max() <= scale.high:
+        raise InputError(f"{dataset.name} has ratings off the scale {scale.low:g}:{scale.high:g}")
+    if not settings.roster and not dataset.synthetic:
+        raise InputError(
+            "a deployment never reads off the ratings who its users are: give --roster, a file "
+            "with one user id on each line"
+        )
+    roster = ratings.user_ids
+    if settings.roster:
+        roster = read_roster(Path(settings.roster).expanduser(), settings.encoding)
+    _warn_of_unlisted(ratings.user_ids, roster, "users", "roster")
+    _warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
+    return roster
+
+
+def _warn_of_unlisted(ids: Texts, listed: Texts, noun: str, listing: str) -> None:
+    unlisted = ids[positions(ids, listed) < 0]
+    if len(unlisted) == len(ids):
+        raise InputError(f"the {listing} has none of the ratings' {noun}, such as {ids[0]!r}")
+    if len(unlisted):
+        count = f"{len(unlisted):,} {noun}, such as {unlisted[0]!r},"
+        warnings.warn(f"{count} are not in the {listing}: their ratings are unused", stacklevel=2)
+
+
+def write_node(
+    folder: Path,
+    public: Path,
+    settings: OwnerSettings,
+    dataset: Dataset,
+    roster: Sequence[str] | Texts = (),
+    name: str | None = None,
+) -> Member:
+    """Without a roster, the node is a source for transfer."""
+    (folder / "ledger").mkdir(parents=True)
+    Ledger().save(folder / "ledger")
+    limits = {"epsilon": settings.budget, "delta": settings.budget_delta}
+    Policy.build(limits | settings.model_dump(include={"least_noise", "allow"})).save(folder)
+    shutil.copy(public / AUTHORITY_FILE, folder)
+    ratings = dataset.ratings
+    if len(roster):
+        shutil.copy(public / PUBLIC_FILE, folder)
+        (folder / ROSTER_FILE).write_text("".join(f"{user}\n" for user in roster), encoding="utf-8")
+        ratings = ratings.select(
+            (positions(ratings.user_ids, np.asarray(roster)) >= 0)[ratings.users]
+        )
+        if share := 0.1 * dataset.synthetic if settings.held_out is None else settings.held_out:
+            held = stream(0, "held out").random(len(ratings)) < share
+            write_csv(_frame(ratings.select(held)), folder / "test.csv")
+            ratings = ratings.select(~held)
+    write_csv(_frame(ratings, rated=len(roster) > 0), folder / RATINGS_FILE)
+    card = {"public_key": keys.write_node_key(folder / KEY_FILE), "users": len(roster)}
+    member = Member.build(card | {"name": name or folder.name})
+    write_json(folder / CARD_FILE, {"member": member.model_dump()}, FORMAT_VERSION)
+    return member
+
+
+def _frame(ratings: Ratings, *, rated: bool = True) -> pd.DataFrame:
+    users, items = ratings.user_ids[ratings.users], ratings.item_ids[ratings.items]
+    frame = pd.DataFrame({"user": users, "item": items})
+    return frame.assign(rating=ratings.values) if rated else frame

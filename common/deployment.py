@@ -1,0 +1,67 @@
+"""What the parties to a deployment agree on: the public inputs, and the one Flower app."""
+
+import json
+import zipfile
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import tomli_w
+
+from common.config.model import ModelSettings
+from common.data.catalogue import Catalogue
+from common.data.features import FeatureEncoder
+from common.data.histories import Scale
+from common.storage import read_arrays, write_arrays
+
+FORMAT_VERSION = 1
+PUBLIC_FILE = "catalogue.safetensors"
+AUTHORITY_FILE = "ca.crt"
+
+
+@dataclass(frozen=True)
+class Public:
+    """The catalogue and rating scale. Every party is given them; none reads them off ratings."""
+
+    catalogue: Catalogue
+    scale: Scale
+
+    def seen_by(self, model: ModelSettings) -> Catalogue:
+        if model.item_features:
+            return self.catalogue
+        ones = self.catalogue.features[:, -1:].copy()
+        return replace(self.catalogue, features=ones, encoder=FeatureEncoder())
+
+    def save(self, folder: Path) -> None:
+        # Ids can be longer than a safetensors header may be.
+        text = np.frombuffer(json.dumps(self.catalogue.header()).encode(), np.uint8)
+        arrays = {"features": self.catalogue.features, "text": text}
+        header = {"scale": [self.scale.low, self.scale.high]}
+        write_arrays(folder / PUBLIC_FILE, arrays, header, FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        arrays, header = read_arrays(folder / PUBLIC_FILE, FORMAT_VERSION)
+        catalogue = Catalogue.from_header(json.loads(arrays["text"].tobytes()), arrays["features"])
+        return cls(catalogue, Scale(*header["scale"]))
+
+
+def app_bundle() -> bytes:
+    """The Flower app of every deployment. It has no code: it names this release's two apps."""
+    from flwr.cli.build import build_fab_from_files
+
+    project = {"name": "coldframe", "version": version("coldframe"), "description": ""}
+    components = {"serverapp": "server.deployed:app", "clientapp": "client.app:app"}
+    app = {"publisher": "coldframe", "components": components}
+    text = tomli_w.dumps({"project": project | {"license": "MIT"}, "tool": {"flwr": {"app": app}}})
+    return build_fab_from_files({"pyproject.toml": text.encode()})[0]
+
+
+def is_app_bundle(content: bytes) -> bool:
+    """Compares the files and not the archives, which two builds of zlib may pack differently."""
+    with zipfile.ZipFile(BytesIO(content)) as given, zipfile.ZipFile(BytesIO(app_bundle())) as own:
+        sizes = [[(e.filename, e.file_size) for e in each.infolist()] for each in (given, own)]
+        return sizes[0] == sizes[1] and all(given.read(n) == own.read(n) for n in own.namelist())

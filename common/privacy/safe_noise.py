@@ -1,0 +1,74 @@
+"""Noise for deployments: from the OS, and safe against Mironov's floating-point attack."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from common.arrays import Floats, Ints
+from common.privacy.noise import Noise
+from common.privacy.plan import Plan
+
+GRID = 2.0**-40
+SAFE_MECHANISMS = ("laplace", "gaussian", "response", "central")
+"""privunit is not among them: it shapes its noise with floats that depend on the input."""
+# The accountant assumes continuous noise. This covers a step of the grid in every coordinate.
+_WIDENING = 1 + 1e-4
+_LARGEST = 2.0**22
+_VALUES_AT_ONCE = 2**16
+
+
+def on_grid(values: Floats) -> Ints:
+    """In steps of GRID, rounded toward zero so that no norm grows past the clip."""
+    bounded = np.nan_to_num(values.astype(np.float64)).clip(-_LARGEST, _LARGEST)
+    steps: Ints = np.trunc(bounded / GRID).astype(np.int64)
+    return steps
+
+
+class SafeNoise(Noise):
+    """Adds OpenDP's exact integer noise on a fixed grid. Floats come back only afterwards."""
+
+    def __init__(self) -> None:
+        """It has no generator, and so nothing to seed."""
+
+    def laplace(self, values: Floats, scale: float, draws: int = 1) -> Floats:
+        if draws != 1:
+            raise ValueError("safe noise is drawn for each user, and never summed")
+        return _noised(values, scale, laplace=True)
+
+    def gaussian(self, values: Floats, sigma: float) -> Floats:
+        return _noised(values, sigma, laplace=False)
+
+    def uniform(self, count: int) -> Floats:
+        words = np.frombuffer(secrets.token_bytes(8 * count), np.uint64)
+        draws: Floats = (words >> np.uint64(11)) * 2.0**-53
+        return draws
+
+    def integers(self, high: int, count: int) -> Ints:
+        return np.array([secrets.randbelow(high) for _ in range(count)], dtype=np.int64)
+
+
+class SafePlan(Plan):
+    """Unless it is seeded, the aggregator's noise and its Poisson sampling are safe too."""
+
+    def noise(self, round_number: int, party: int | str) -> Noise:
+        return SafeNoise() if self.seed is None else super().noise(round_number, party)
+
+
+def _noised(values: Floats, scale: float, *, laplace: bool) -> Floats:
+    sample, steps = _sampler(scale * _WIDENING / GRID, laplace), on_grid(values).ravel()
+    for first in range(0, len(steps), _VALUES_AT_ONCE):
+        part = slice(first, first + _VALUES_AT_ONCE)
+        steps[part] = sample(steps[part])
+    return (steps * GRID).astype(values.dtype).reshape(values.shape)
+
+
+def _sampler(scale: float, laplace: bool) -> Any:
+    # Not opendp.prelude, which takes four times as long to import.
+    from opendp import domains, measurements, metrics, mod
+
+    mod.enable_features("contrib")
+    vectors = domains.vector_domain(domains.atom_domain(T="i64"))
+    if laplace:
+        return measurements.make_laplace(vectors, metrics.l1_distance(T="i64"), scale)
+    return measurements.make_gaussian(vectors, metrics.l2_distance(T="i64"), scale)

@@ -1,0 +1,210 @@
+"""The ServerApp of a deployment. It has the public inputs and the uploads, and no ratings."""
+
+import secrets
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flwr.app import ConfigRecord, Context, Message, MessageType
+from flwr.serverapp import Grid, ServerApp
+
+from common.config.model import ModelSettings
+from common.config.train import TrainConfig
+from common.deployment import Public
+from common.errors import InputError, RunError
+from common.messages import pack, unpack
+from common.models.base import Centralised
+from common.models.layout import Layout
+from common.models.registry import build_model
+from common.privacy.planning import make_plan
+from common.privacy.safe_noise import SafePlan
+from common.privacy.statement import SEEDED, UNPROTECTED, Statement
+from common.randomness import public_seed
+from common.release import Release
+from common.requests import what_trains
+from common.runs import RunFolder
+from common.storage import read_json, write_json
+from common.text import labelled
+from server.gathering import Gatherer
+from server.loop import Record, RoundLoop
+from server.members import read_members
+from server.strategy import Hosting, MetaStrategy
+
+FORMAT_VERSION = 1
+MOST_DEFAULT_ROUNDS = 6
+_LARGEST_VALUE = 1e12  # Its square must be finite in 32 bits.
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    """The node config names the operator's folder, a prepared run, and each node's id."""
+    config = {key: str(value) for key, value in context.node_config.items()}
+    nodes = {key[5:]: int(value) for key, value in config.items() if key.startswith("node:")}
+    run = RunFolder(Path(config["run"]))
+    with run.locked():
+        if not run.finished:
+            _serve(grid, Path(config["folder"]), run, nodes, float(config["timeout"]))
+
+
+def prepare(folder: Path, settings: TrainConfig) -> RunFolder:
+    """Plan from the public inputs alone, and keep the plan for a restart."""
+    sizes = {member.name: member.users for member in read_members(folder)}
+    if not sum(sizes.values()):
+        raise InputError(f"{folder} has no nodes: add one with `coldframe deploy admit`")
+    features = Public.load(folder).seen_by(settings).features
+    plan = _plan(_deployable(settings), features, sum(sizes.values()))
+    run = RunFolder.begin(settings.out, settings.given(), resume=settings.resume)
+    with run.locked():
+        if not (path := run.private / "deployed.json").exists():
+            content = {"plan": plan.model_dump(), "nodes": sizes, "name": secrets.token_hex(8)}
+            write_json(path, content, FORMAT_VERSION)
+    return run
+
+
+def _deployable(settings: TrainConfig) -> TrainConfig:
+    settings = settings.model_copy(update={"neighbours": settings.neighbours or "prototypes"})
+    model = build_model(settings)
+    if isinstance(model, Centralised):
+        raise InputError(f"option method={settings.method} is not federated")
+    if model.uses_own_row or model.uses_graph:
+        raise InputError(
+            "a user table needs users' ids, which never leave a deployed node: "
+            "use user_table=false and neighbours=prototypes"
+        )
+    return settings
+
+
+def _plan(settings: TrainConfig, features: np.ndarray, users: int) -> SafePlan:
+    size = Layout.of(build_model(settings), features, users).size
+    sizes = (users, len(features), size, public_seed(settings.seed))
+    plan = make_plan(settings, *sizes)
+    fixed = settings.rounds or settings.uploads or settings.cohort
+    if settings.private and not fixed and plan.rounds > MOST_DEFAULT_ROUNDS:
+        plan = make_plan(settings.model_copy(update={"rounds": MOST_DEFAULT_ROUNDS}), *sizes)
+    elif not settings.private and not (settings.rounds or settings.uploads):
+        raise InputError(f"privacy={settings.privacy} needs --rounds: a server cannot validate")
+    return SafePlan(**plan.model_dump())
+
+
+@dataclass
+class _Sender:
+    """The round loop's way to the nodes. `firsts` is where each one's users begin in the roster."""
+
+    strategy: MetaStrategy
+    gatherer: Gatherer
+    firsts: Mapping[int, int]
+    loop: RoundLoop
+
+    def __call__(self, grid: Grid, messages: Iterable[Message]) -> Iterator[Message]:
+        asked = {message.metadata.dst_node_id: message for message in messages}
+        shapes = {node: self.strategy.expected_shape(node) for node in asked}
+        if self.strategy.plan.budget.central:  # A node with nobody sampled is charged too.
+            asked |= {node: self._empty(node) for node in self.firsts if node not in asked}
+        for node, message in asked.items():
+            message.content["roster"] = ConfigRecord({"first": self.firsts[node]})
+
+        def check(reply: Message) -> bool:
+            return _is_upload(reply, shapes.get(reply.metadata.src_node_id))
+
+        replies = self.gatherer.exchange(grid, asked.values(), check)
+        return (reply for reply in replies if reply.metadata.src_node_id in shapes)
+
+    def _empty(self, node: int) -> Message:
+        request, arrays = self.strategy.request(len(self.loop.records))
+        header = {**self.strategy.hosting.header, "request": request.model_dump()}
+        content = pack({**arrays, "users": np.zeros(0, np.int64)}, header)
+        return Message(content, node, MessageType.TRAIN)
+
+
+def _is_upload(reply: Message, shape: tuple[int, ...] | None) -> bool:
+    arrays, header = unpack(reply.content)
+    upload = arrays.pop("upload")
+    fits = upload.dtype == np.float32 and shape in (upload.shape, None)
+    return fits and not (arrays or header) and bool(np.all(np.abs(upload) <= _LARGEST_VALUE))
+
+
+def _serve(
+    grid: Grid, folder: Path, run: RunFolder, ids: Mapping[str, int], timeout: float
+) -> None:
+    started, stored = time.monotonic(), read_json(run.private / "deployed.json", FORMAT_VERSION)
+    settings, plan = _deployable(TrainConfig.build(run.settings())), SafePlan(**stored["plan"])
+    if unknown := stored["nodes"].keys() - ids.keys():
+        raise RunError(f"the SuperLink does not know {min(unknown)}: restart it after `admit`")
+    nodes, sizes = {name: ids[name] for name in stored["nodes"]}, [*stored["nodes"].values()]
+    public = Public.load(folder)
+    catalogue, homes = public.seen_by(settings), np.repeat(np.arange(len(sizes)), sizes)
+    hosting = Hosting([*nodes.values()], homes, {"run": stored["name"]})
+    strategy = MetaStrategy(settings, plan, catalogue.features, hosting)
+    loop, gatherer = RoundLoop(strategy, run.work), Gatherer(nodes, timeout, run.work / "faults")
+    firsts = dict(zip(hosting.nodes, (np.cumsum(sizes) - sizes).tolist(), strict=True))
+
+    def report(record: Record) -> None:
+        line = f"round {record['round']}/{plan.rounds}: {record['uploads']:,} uploads"
+        print(line, file=sys.stderr, flush=True)
+        if record["round"] < plan.rounds:
+            gatherer.await_nodes(grid)
+
+    gatherer.await_nodes(grid)
+    trained = loop.run(grid, report, _Sender(strategy, gatherer, firsts, loop))
+    uploads = sum(record["uploads"] for record in loop.records)
+    if not uploads and not plan.budget.central:
+        raise RunError("no upload arrived in any round, so there is no model")
+    model, statement = ModelSettings(**settings.only(ModelSettings)), _statement(plan)
+    parameters, nobody = strategy.layout.views(trained), np.zeros(0, dtype=object)
+    Release(model, parameters, catalogue, public.scale, nobody, statement).save(run.release)
+    summary = {
+        "task": "train",
+        "deployed": True,
+        "method": Path(settings.method).name,
+        "rounds": len(loop.records),
+        "rounds_lost": sum(record.get("lost", False) for record in loop.records),
+        "client_updates": uploads,
+        "trained": what_trains(plan, build_model(settings)),
+        "bytes_per_upload": 4 * strategy.sent_size,
+        "faults": gatherer.faults,
+        "curve": loop.records,
+        "metrics": {},
+        "privacy": statement.model_dump(),
+        "plan": plan.model_dump(),
+        "data": {"users": plan.users, "items": len(catalogue), "nodes": len(nodes)},
+        "settings": run.settings(),
+        "versions": {name: version(name) for name in ("coldframe", "flwr", "torch", "numpy")},
+        "seconds": time.monotonic() - started,
+    }
+    run.finish(summary)
+
+
+def _statement(plan: SafePlan) -> Statement:
+    """Nodes never seed their noise, so a seed matters only where the aggregator adds it."""
+    budget = plan.budget
+    reasons = {UNPROTECTED: not budget.guaranteed, SEEDED: budget.central and plan.seed is not None}
+    statement = plan.statement(tuple(reason for reason, holds in reasons.items() if holds))
+    if statement.trust != "local":
+        return statement
+    trusted = "the owner of the user's node, which holds their data and adds the noise"
+    return statement.model_copy(update={"trusted": trusted})
+
+
+def describe(summary: Mapping[str, Any]) -> str:
+    data, lost = summary["data"], summary["rounds_lost"]
+    faults = [
+        f"{name} {fault} in {count}"
+        for name, counts in summary["faults"].items()
+        for fault, count in counts.items()
+    ]
+    facts = {
+        "Deployed": f"{data['users']:,} users on {data['nodes']} nodes, {data['items']:,} items",
+        "Training": f"{summary['rounds']} rounds{f' ({lost} lost to a restart)' if lost else ''}, "
+        f"{summary['client_updates']:,} uploads of {summary['bytes_per_upload']:,} bytes",
+        "Trained": summary["trained"],
+        "Missed": f"{', '.join(faults)} of the rounds" if faults else "nothing",
+        "Scores": "none leave a node: its owner can run `coldframe evaluate` there",
+    }
+    return labelled(facts | Statement(**summary["privacy"]).facts())

@@ -1,0 +1,98 @@
+"""Exchanging messages with nodes that may be dead, slow, unwilling or wrong."""
+
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import httpx
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from common.errors import RunError
+from common.messages import REFUSED
+from common.storage import read_json, write_json
+
+FORMAT_VERSION = 1
+_POLL_SECONDS = 0.25
+# Flower's nodes try to reconnect at least every 20 s.
+_GRACE_SECONDS = 30.0
+
+Check = Callable[[Message], bool]
+
+
+class Gatherer:
+    """`faults` counts each node's missing replies by cause, and is kept in the file `record`."""
+
+    def __init__(self, nodes: Mapping[str, int], timeout: float, record: Path) -> None:
+        self._names = {node: name for name, node in nodes.items()}
+        self._timeout, self._record = timeout, record
+        self._absent: set[int] = set()
+        self._refusing: set[int] = set()
+        self.faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        if record.exists():
+            for name, counts in read_json(record, FORMAT_VERSION)["faults"].items():
+                self.faults[name].update(counts)
+
+    def await_nodes(self, grid: Grid) -> None:
+        """Wait for one node, and then a little for the others unless they were already absent."""
+        started = time.monotonic()
+        while True:
+            absent = self._names.keys() - set(grid.get_node_ids())
+            waited, nobody = time.monotonic() - started, len(absent) == len(self._names)
+            if nobody and waited > self._timeout:
+                raise RunError(f"no node connected in {self._timeout:g} s: continue with --resume")
+            patience = min(_GRACE_SECONDS, self._timeout) if absent - self._absent else 0
+            if not nobody and waited >= patience:
+                self._absent = absent
+                return
+            time.sleep(_POLL_SECONDS)
+
+    def exchange(self, grid: Grid, messages: Iterable[Message], check: Check) -> Iterator[Message]:
+        """Yield, in order, the replies that come in time and pass `check`."""
+        online, sent = set(grid.get_node_ids()), []
+        for message in messages:
+            node, message.metadata.ttl = message.metadata.dst_node_id, self._timeout
+            if node in online and (pushed := [*filter(None, grid.push_messages([message]))]):
+                sent.append((node, pushed[0]))
+            else:
+                self._note(node, "absent")
+        deadline = time.monotonic() + self._timeout
+        for node, message_id in sent:
+            outcome = _outcome(grid, node, message_id, deadline, check)
+            if isinstance(outcome, str):
+                self._note(node, outcome)
+            else:
+                self._refusing.discard(node)
+                yield outcome
+        if self._refusing >= self._names.keys() - self._absent:
+            raise RunError("every node refused: `coldframe ledger NODE` tells its owner why")
+
+    def _note(self, node: int, fault: str) -> None:
+        print(f"warning: no upload from {self._names[node]}: {fault}", file=sys.stderr, flush=True)
+        self.faults[self._names[node]][fault] += 1
+        if fault == "refused":
+            self._refusing.add(node)
+        write_json(self._record, {"faults": self.faults}, FORMAT_VERSION)
+
+
+def _outcome(
+    grid: Grid, node: int, message_id: str, deadline: float, check: Check
+) -> Message | str:
+    """The reply, or the fault that stands in its place."""
+    try:
+        while not (replies := list(grid.pull_messages([message_id]))):
+            if time.monotonic() > deadline:
+                return "late"
+            time.sleep(_POLL_SECONDS)
+        (reply,) = replies
+        if not reply.has_error():
+            return reply if reply.metadata.src_node_id == node and check(reply) else "malformed"
+    except httpx.HTTPError:
+        raise
+    except Exception:  # A node's bytes can break Flower's parsing, or ours, in any way.
+        return "malformed"
+    if reply.error.code == REFUSED:
+        return "refused"
+    return "late" if time.monotonic() > deadline - 1 else "absent"
