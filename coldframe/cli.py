@@ -1,6 +1,7 @@
 """The `coldframe` command."""
 
 import importlib
+import io
 import pkgutil
 import sys
 import warnings
@@ -26,6 +27,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Results are files, whatever the locale.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)

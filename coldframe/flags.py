@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from common.config.base import Settings, parse_assignments, read_config_file
+from common.config.reading import ReadSettings
 
 Command = Callable[..., None]
 
@@ -18,7 +19,10 @@ def with_settings(settings: type[Settings], flags: Iterable[str]) -> Callable[[C
     The command receives what the user gave, unvalidated, in its parameter `values`. A flag wins
     over `--set`, which wins over the file.
     """
-    names = list(flags)
+    shown = list(flags)
+    # The reader's messages name its options as flags, so every command that reads takes them.
+    reading = ReadSettings.model_fields if issubclass(settings, ReadSettings) else ()
+    names = shown + [name for name in reading if name not in shown]
 
     def decorate(command: Command) -> Command:
         def run(assignments: list[str] | None, config: Path | None, **given: Any) -> None:
@@ -36,7 +40,7 @@ def with_settings(settings: type[Settings], flags: Iterable[str]) -> Callable[[C
         assign = typer.Option("--set", metavar="KEY=VALUE", help="Any setting; may be repeated.")
         from_file = typer.Option(metavar="FILE.toml", help="Settings, one KEY = VALUE a line.")
         parameters = [
-            *(_flag(settings, name) for name in names),
+            *(_flag(settings, name, hidden=name not in shown) for name in names),
             *own,
             _optional("assignments", Annotated[list[str] | None, assign]),
             _optional("config", Annotated[Path | None, from_file]),
@@ -49,15 +53,15 @@ def with_settings(settings: type[Settings], flags: Iterable[str]) -> Callable[[C
     return decorate
 
 
-def _flag(settings: type[Settings], name: str) -> inspect.Parameter:
+def _flag(settings: type[Settings], name: str, *, hidden: bool) -> inspect.Parameter:
     field = settings.model_fields[name]
     flag = "--" + name.replace("_", "-")
     text = " ".join((field.description or "").split())
     if field.annotation is bool and field.default is False:
-        return _optional(name, Annotated[bool | None, typer.Option(flag, help=text)])
+        return _optional(name, Annotated[bool | None, typer.Option(flag, help=text, hidden=hidden)])
     if field.default is not None and not field.is_required():
         text += f" Default: {field.default}."
-    option = typer.Option(flag, help=text, metavar=name.rpartition("_")[2].upper())
+    option = typer.Option(flag, help=text, metavar=name.rpartition("_")[2].upper(), hidden=hidden)
     return _optional(name, Annotated[str | None, option])
 
 

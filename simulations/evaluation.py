@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from common.arrays import Bools, Floats
 from common.config.model import ModelSettings
@@ -14,9 +15,11 @@ from common.models.base import Centralised, Recommender
 from common.models.layout import Layout
 from common.models.references import REFERENCES
 from common.models.snapshot import Snapshot
-from simulations.experiment import SCENARIOS, Experiment, Part
+from simulations.experiment import SCENARIO_SPLITS, SCENARIOS, Experiment, Part
 
-MODEL = "model"
+MODEL, MEDIAN = "model", "user-median"
+# In quarters of the scale. Among equals the first wins.
+_SHIFTS = (0.0, 0.05, -0.05, 0.1, -0.1, 0.15, -0.15, 0.2, -0.2)
 _HISTORY_EDGES = (0, 10, 20, 50, 100, 200)
 
 
@@ -79,14 +82,54 @@ def evaluate(
         "scenarios": {},
         "by_history": _by_history(scorer, table),
     }
-    if experiment.facts["split"] == "scenarios":
+    if experiment.facts["split"] in SCENARIO_SPLITS:
         scenarios = experiment.scenario_of(scorer.chosen)
         results["scenarios"] = {name: table(scenarios == at) for at, name in enumerate(SCENARIOS)}
+    if experiment.facts["split"] == "melu":
+        results["rounded"] = _rounded(scorer, predictions, _best_shift(experiment, model, trained))
     if untrained is not None:
         results["federation"] = _verdict(
             scorer, predictions[MODEL], scorer.predict(model, untrained)
         )
     return results
+
+
+def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> dict[str, Any]:
+    """Each scenario's scores with whole ratings as predictions.
+
+    MAE is least at the median. That is a rating, and lies off the mean where ratings are skewed.
+    """
+    experiment, held = scorer.experiment, scorer.histories
+    whole = {name: _nearest(experiment, found + shift) for name, found in predictions.items()}
+    medians = pd.Series(held.ratings).groupby(np.repeat(np.arange(len(held)), held.sizes)).median()
+    whole[MEDIAN] = experiment.scale.from_model(medians.loc[scorer.users].to_numpy())
+    places = experiment.scenario_of(scorer.chosen)
+    scenarios = {
+        scenario: {
+            name: score(*(column[places == at] for column in (scorer.users, scorer.values, found)))
+            for name, found in whole.items()
+        }
+        for at, scenario in enumerate(SCENARIOS)
+    }
+    return {"shift": shift, "scenarios": scenarios}
+
+
+def _best_shift(experiment: Experiment, model: Recommender, trained: dict[str, Floats]) -> float:
+    """What to add before rounding, by the MAE of the validation ratings; with none, nothing."""
+    scorer = Scorer(experiment, Part.VALIDATION, experiment.training_histories())
+    found, quarter = (
+        scorer.predict(model, trained),
+        (experiment.scale.high - experiment.scale.low) / 4,
+    )
+    shifts = [quarter * shift for shift in _SHIFTS]
+    errors = [np.abs(_nearest(experiment, found + shift) - scorer.values).sum() for shift in shifts]
+    return shifts[int(np.argmin(errors))]
+
+
+def _nearest(experiment: Experiment, predictions: Floats) -> Floats:
+    """The nearest of the ratings that training saw."""
+    levels = np.unique(experiment.rows.values[experiment.rows_in(Part.TRAIN)])
+    return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, predictions)]
 
 
 def _by_history(scorer: Scorer, table: Callable[[Bools], dict[str, Any]]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from common.data.histories import Histories, Scale
 from common.storage import read_arrays, write_arrays
 
 FORMAT_VERSION = 1
+SCENARIO_SPLITS = ("scenarios", "melu")
 SCENARIOS = (
     "known users, known items",
     "new users, known items",
@@ -79,7 +80,10 @@ class Experiment:
     def scenario_of(self, chosen: Bools) -> Ints:
         """Places in SCENARIOS."""
         new_item = self.rows.items[chosen] >= self.trained_items
-        return (self.rows.users[chosen] >= self.roster) + 2 * new_item.astype(np.int64)
+        users = self.rows.users[chosen]
+        if self.facts["split"] == "melu":  # The second half are twins of the first.
+            users = users % (len(self.user_ids) // 2)
+        return (users >= self.roster) + 2 * new_item.astype(np.int64)
 
     def fingerprint(self) -> str:
         names = [self.user_ids.tolist(), self.catalogue.ids.tolist()]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from simulations.experiment import Experiment, Part
+from simulations.experiment import SCENARIO_SPLITS, Experiment, Part
 
 _FILES = {
     "train": [Part.TRAIN],
@@ -28,6 +28,6 @@ def split_frames(experiment: Experiment) -> dict[str, pd.DataFrame]:
                     "rating": rows.values[chosen],
                 }
             )
-            if name == "test" and experiment.facts["split"] == "scenarios":
+            if name == "test" and experiment.facts["split"] in SCENARIO_SPLITS:
                 frames[name]["scenario"] = experiment.scenario_of(chosen) + 1
     return frames

@@ -14,11 +14,12 @@ from common.data.tables import Dataset, Ratings
 from common.devices import edge_places
 from common.errors import InputError
 from common.randomness import keyed_uniform, stream
-from simulations.experiment import Experiment, Part, Rows
+from simulations.experiment import SCENARIO_SPLITS, Experiment, Part, Rows
 
 NEW_SHARE = 0.2
 FIRST_NEW_YEAR = 1998
 QUERY_SIZE = 10
+MELU_SIZES = (13, 100)
 DEFAULT_VALIDATION_SHARE = 0.05
 _MOST_VALIDATION = 50_000
 
@@ -31,8 +32,9 @@ def make_experiment(dataset: Dataset, test: Ratings | None, settings: TrainConfi
     if split == "random":
         drawn = keyed_uniform(rows.users, rows.items, seed, "test")
         rows.parts[drawn < settings.test_share] = Part.TEST
-    elif split == "scenarios":
-        experiment = _with_scenarios(experiment, _new_items(dataset, experiment, seed), seed)
+    elif split in SCENARIO_SPLITS:
+        new_items = _new_items(dataset, experiment, seed)
+        experiment = _with_scenarios(experiment, new_items, seed, melu=split == "melu")
     _keep_validation(experiment, settings, split, seed)
     if test is not None:
         experiment = _with_test(experiment, test)
@@ -89,20 +91,34 @@ def _last_fifth(order: Ints) -> Bools:
     return np.argsort(order) >= len(order) - round(NEW_SHARE * len(order))
 
 
-def _with_scenarios(experiment: Experiment, new_items: Bools, seed: int) -> Experiment:
+def _with_scenarios(experiment: Experiment, new_items: Bools, seed: int, melu: bool) -> Experiment:
     rows = experiment.rows
     new_users = _last_fifth(stream(seed, "new users").permutation(experiment.roster))
     of_new_item = new_items[rows.items]
     groups = 2 * rows.users.astype(np.int64) + of_new_item
     ranks, sizes = _ranks(groups, keyed_uniform(rows.users, rows.items, seed, "query"))
+    rows.parts[new_users[rows.users]] = Part.SUPPORT
+    if melu:
+        rows.parts[of_new_item] = Part.SUPPORT
+        rows.parts[ranks < QUERY_SIZE] = Part.TEST
+        rows.parts[(sizes < MELU_SIZES[0]) | (sizes > MELU_SIZES[1])] = Part.UNUSED
+        return _with_twins(_known_first(experiment, new_users, new_items))
+    rows.parts[of_new_item] = Part.UNUSED
     # At least half of a user's ratings of known items are left to adapt to.
-    query = ranks < np.minimum(QUERY_SIZE, np.where(of_new_item, sizes, sizes // 2))
-    for chosen, part in (
-        (new_users[rows.users], Part.SUPPORT),
-        (of_new_item, Part.UNUSED),
-        (query, Part.TEST),
-    ):
-        rows.parts[chosen] = part
+    rows.parts[ranks < np.minimum(QUERY_SIZE, np.where(of_new_item, sizes, sizes // 2))] = Part.TEST
+    return _known_first(experiment, new_users, new_items)
+
+
+def _with_twins(experiment: Experiment) -> Experiment:
+    """MeLU adapts within a scenario, so a user's ratings of new items go to a twin of theirs."""
+    rows, ids = experiment.rows, experiment.user_ids
+    users = np.where(rows.items < experiment.trained_items, rows.users, rows.users + len(ids))
+    twinned = np.concatenate([ids, ids + " (new items)"])
+    return replace(experiment, rows=replace(rows, users=users), user_ids=twinned)
+
+
+def _known_first(experiment: Experiment, new_users: Bools, new_items: Bools) -> Experiment:
+    rows = experiment.rows
     user_order, item_order = (np.argsort(new, kind="stable") for new in (new_users, new_items))
     user_place, item_place = (np.argsort(o).astype(np.int32) for o in (user_order, item_order))
     return replace(
@@ -151,14 +167,22 @@ def _with_test(experiment: Experiment, test: Ratings) -> Experiment:
     users = positions(test.user_ids, user_ids)[test.users]
     items = positions(test.item_ids, catalogue.ids)[test.items]
     pairs = users.astype(np.int64) << 32 | items
-    seen = int(np.isin(pairs, rows.users.astype(np.int64) << 32 | rows.items).sum())
+    seen = np.isin(pairs, rows.users.astype(np.int64) << 32 | rows.items)
+    if seen.all():
+        raise InputError("every rating of --test is also in --data: give only the training part")
+    if users.min() >= experiment.roster and items.min() >= experiment.released_items:
+        raise InputError(
+            "--test shares no user and no item with --data: are its ids spelled alike?"
+        )
+    # A rating that was trained on would flatter every score, so it is not tested.
     order = np.argsort(pairs)
+    order = order[~seen[order]]
     joined = replace(
         rows,
         users=np.concatenate([rows.users, users[order]]),
         items=np.concatenate([rows.items, items[order]]),
         values=np.concatenate([rows.values, test.values[order]]),
-        parts=np.concatenate([rows.parts, np.full(len(users), Part.TEST, dtype=np.int8)]),
+        parts=np.concatenate([rows.parts, np.full(len(order), Part.TEST, dtype=np.int8)]),
     )
-    facts = experiment.facts | {"test_pairs_in_training": seen}
+    facts = experiment.facts | {"test_pairs_in_training": int(seen.sum())}
     return replace(experiment, rows=joined, user_ids=user_ids, catalogue=catalogue, facts=facts)

@@ -1,3 +1,4 @@
+import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,3 +38,33 @@ def cli(capsys):
         return Outcome(stopped.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def small_data():
+    """Synthetic: 240 users, 40 items with features, about 14 ratings a user."""
+    from common.data.demo import demo_dataset
+
+    return demo_dataset(users=240, items=40, ratings_per_user=14)
+
+
+@pytest.fixture(scope="session")
+def small_frame(small_data):
+    import pandas as pd
+
+    ratings = small_data.ratings
+    users, items = ratings.user_ids[ratings.users], ratings.item_ids[ratings.items]
+    return pd.DataFrame({"user": users, "item": items, "rating": ratings.values})
+
+
+@pytest.fixture
+def train_small(small_data, tmp_path):
+    """Train on the small set, or on `data`, into a new folder."""
+    import coldframe
+
+    numbers = itertools.count()
+
+    def train(data=small_data, **options):
+        return coldframe.train(data, **{"out": tmp_path / f"run-{next(numbers)}"} | options)
+
+    return train

@@ -38,8 +38,8 @@ class DataSettings(ReadSettings):
     """Table of public item features. It is also the catalogue."""
     social: str | None = None
     """Trust edges: who trusts whom."""
-    split: Literal["scenarios", "random", "none"] = "scenarios"
-    """Without a test file: the four cold-start scenarios, a random share, or no test at all."""
+    split: Literal["scenarios", "melu", "random", "none"] = "scenarios"
+    """Without a test file: four cold-start scenarios, MeLU's form of them, a random share, none."""
     test_share: float = Field(0.1, gt=0, lt=1)
     """Share of the ratings that a random split tests on."""
     validation_share: float | None = Field(None, ge=0, le=0.5)

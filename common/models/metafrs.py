@@ -11,7 +11,6 @@ from common.arrays import Floats, Ints
 from common.models.base import (
     BIAS,
     EMBEDDING,
-    ONE,
     USUAL_RATING,
     Adapted,
     HeldOut,
@@ -188,7 +187,9 @@ def _match(query: Tensor, graphs: Subgraphs, residuals: Tensor) -> Tensor:
     # A few users at a time, so that the weights stay in the processor's cache.
     step = len(keys) if keys.is_cuda else max(1, _CACHED_FLOATS // (mask.shape[1] * query.shape[1]))
     parts = zip(values.split(step), keys.split(step), queries.mT.split(step), strict=True)
-    total, weight = torch.cat([torch.bmm(v, torch.bmm(k, q).exp2_()) for v, k, q in parts]).unbind(1)
+    total, weight = torch.cat([torch.bmm(v, torch.bmm(k, q).exp2_()) for v, k, q in parts]).unbind(
+        1
+    )
     count = mask.sum(1, keepdim=True)
     trust = count / (count + _HALF_TRUSTED_HISTORY)
     return trust * total / (weight + _NO_MATCH * math.exp(_SHARPNESS))

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
 from scipy.special import betaincinv
+
+from common.arrays import Floats
 
 
 def epsilon_lower_bound(
@@ -19,3 +22,21 @@ def epsilon_lower_bound(
     hit_rate = float(betaincinv(true_positives, trials - true_positives + 1, error))
     alarm_rate = float(betaincinv(false_positives + 1, trials - false_positives, 1 - error))
     return math.log(max(1.0, (hit_rate - delta) / alarm_rate))
+
+
+def distinguishing_bound(
+    scores: Floats, trials: int, delta: float, confidence: float = 0.95
+) -> float:
+    """The bound from an attack's scores [2, draws] with a canary and with its neighbour.
+
+    The last `trials` draws count. The threshold is fixed beforehand, on the others.
+    """
+
+    def bound(drawn: Floats, threshold: float) -> float:
+        hits, alarms = (drawn > threshold).sum(axis=1).tolist()
+        return epsilon_lower_bound(hits, alarms, drawn.shape[1], delta, confidence)
+
+    rehearsal, counted = scores[:, :-trials], scores[:, -trials:]
+    tails = np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 16)).tolist()
+    thresholds = [float(rehearsal.mean()), *tails]
+    return bound(counted, max(thresholds, key=lambda threshold: bound(rehearsal, threshold)))

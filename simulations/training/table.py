@@ -9,7 +9,7 @@ from common.privacy.plan import Plan
 from common.privacy.statement import Statement
 from common.runs import RunFolder
 from common.text import labelled, printable, table
-from simulations.evaluation import MODEL
+from simulations.evaluation import MEDIAN, MODEL
 
 REFERENCE_LABELS = {
     "user-mean": "user's mean",
@@ -32,7 +32,8 @@ def describe(folder: Path) -> str:
         outcome = "helped" if verdict["helped"] else "added nothing that this test set can show"
         facts["Federation"] = f"{outcome}: with no uploads, RMSE is {verdict['untrained_rmse']:.4f}"
     privacy = labelled(Statement(**summary["privacy"]).facts())
-    sections = [labelled(facts), _scores(summary), _scenarios(summary), privacy, _example(summary)]
+    scores = [_scores(summary), _scenarios(summary), _rounded(summary)]
+    sections = [labelled(facts), *scores, privacy, _example(summary)]
     return "\n\n".join(filter(None, sections))
 
 
@@ -64,9 +65,7 @@ def _data_facts(data: Mapping[str, Any]) -> dict[str, str]:
         f"users train on {data['ratings']['train']:,} ratings of {data['items']:,} items"
     }
     if seen := data.get("test_pairs_in_training"):
-        facts["Warning"] = (
-            f"{seen:,} test ratings are also in the training data, which flatters every score"
-        )
+        facts["Left out"] = f"{seen:,} test ratings, whose pairs are also in the training data"
     return facts
 
 
@@ -88,6 +87,16 @@ def _scenarios(summary: Mapping[str, Any]) -> str:
             "" if own["rmse_low"] is None else f"±{(own['rmse_high'] - own['rmse_low']) / 2:.4f}"
         )
         rows.append([name, f"{own['count']:,}", first, margin, *others])
+    return table(rows)
+
+
+def _rounded(summary: Mapping[str, Any]) -> str:
+    if "rounded" not in summary:
+        return ""
+    rows = [["MAE", summary["method"], "rounded", "user's median"]]
+    for name, whole in summary["rounded"]["scenarios"].items():
+        found = (summary["scenarios"][name][MODEL], whole[MODEL], whole[MEDIAN])
+        rows.append([name, *(f"{m['mae']:.4f}" if m["count"] else "-" for m in found)])
     return table(rows)
 
 

@@ -1,0 +1,129 @@
+"""What a curious server learns from real uploads, and a stranger from the released model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from client.cohort import Cohort, NodeData
+from common.arrays import Bools, Floats, Ints
+from common.config.model import ModelSettings
+from common.data.histories import Histories
+from common.models import serving
+from common.models.layout import ITEM_TABLE, Layout
+from common.models.references import OnDevice
+from common.models.registry import build_model
+from common.models.snapshot import Snapshot
+from common.randomness import keyed_uniform, stream
+from common.release import Release
+from common.requests import BIAS, FACTORS, WEIGHTS, Request
+from simulations.evaluation import fit_centrally
+from simulations.experiment import Experiment
+
+_VICTIMS = 400
+_SUSPECTS = 4000
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """What one upload shows of some items: how loud each is, and its bias gradient (or NaN)."""
+
+    items: Ints
+    loudness: Floats
+    gradients: Floats
+
+
+def auc(scores: Floats, positive: Bools) -> float | None:
+    """The chance that a positive outscores a negative; a tie counts as half."""
+    count, others = int(positive.sum()), int((~positive).sum())
+    if not count or not others:
+        return None
+    return float((rankdata(scores)[positive].mean() - (count + 1) / 2) / others)
+
+
+def attack_uploads(
+    experiment: Experiment, release: Release, request: Request
+) -> dict[str, float | None]:
+    """Guess, from one upload at the released model, what its user rated and what they liked.
+
+    A sampled upload is judged on the items it was offered. Under central the attacker sees the
+    noised sum, and knows everyone else's part in it. Beside each attack stands a guess from the
+    items' true popularity and mean rating, which needs no upload.
+    """
+    plan, histories = request.plan, experiment.training_histories()
+    data = NodeData(histories, experiment.trained_features)
+    layout = Layout.of(build_model(request.model), data.features, plan.users)
+    parameters = layout.join(release.parameters)
+    raters = np.bincount(histories.rated.members, minlength=experiment.trained_items)
+    centred = histories.ratings - histories.ratings.mean()
+    well_liked = np.bincount(histories.rated.members, centred, len(raters)) > 0
+    found: dict[str, list[float | None]] = {}
+    for user in stream(0, "victims").permutation(plan.users)[:_VICTIMS]:
+        users = np.array([user])
+        cohort = Cohort(data, request, {"parameters": parameters, "users": users})
+        sent, _ = cohort.upload(plan.noise(request.round, f"audit {user}"))
+        sent = plan.aggregated(sent, plan.noise(request.round, f"audit sum {user}"))
+        seen, own = _read(sent, request, users, layout), histories.take(users)
+        ratings = np.full(len(raters), np.nan)
+        ratings[own.rated.members] = own.ratings - own.ratings.sum() / max(1, len(own.ratings))
+        rated = ~np.isnan(ratings[seen.items])
+        graded = rated & (ratings[seen.items] != 0) & ~np.isnan(seen.gradients)
+        liked = ratings[seen.items][graded] > 0
+        for name, values in {
+            "rated_item_auc": [auc(seen.loudness, rated)],
+            "popularity_auc": [auc(raters[seen.items].astype(float), rated)],
+            "rating_sign_accuracy": (seen.gradients[graded] < 0) == liked,
+            "popularity_sign_accuracy": well_liked[seen.items][graded] == liked,
+        }.items():
+            found.setdefault(name, []).extend(values)
+    known = {name: [v for v in values if v is not None] for name, values in found.items()}
+    return {name: float(np.mean(values)) if values else None for name, values in known.items()}
+
+
+def _read(sent: Floats, request: Request, users: Ints, layout: Layout) -> _Seen:
+    plan, (items, width) = request.plan, layout.shapes[ITEM_TABLE]
+    if not plan.sample_size:
+        selected = plan.trains == "selected"
+        rows = sent[: items * (FACTORS + plan.factors if selected else width)].reshape(items, -1)
+        if selected and request.shares.curvature:  # This column is positive for what was rated.
+            return _Seen(np.arange(items), rows[:, 0], rows[:, BIAS])
+        rows = rows[:, BIAS:] if selected else rows
+        return _Seen(np.arange(items), np.linalg.norm(rows, axis=1), rows[:, 0])
+    if plan.trains == "selected":
+        offered = request.offered(users, request.strata(items))[0]
+        columns = np.repeat(request.columns(users), len(offered))
+        kept = columns != WEIGHTS
+    else:
+        offered, columns = np.divmod(request.offered(users, request.strata(layout.size))[0], width)
+        kept = offered < items
+    report = sent[0, kept]
+    return _Seen(offered[kept], np.abs(report), np.where(columns[kept] == 0, report, np.nan))
+
+
+def attack_membership(experiment: Experiment, release: Release) -> float | None:
+    """The AUC of telling users who trained from those who did not, given their histories.
+
+    The score is how much better than on-device only the model predicts half of a user's history
+    from the other half.
+    """
+    everyone = experiment.device_histories()
+    eligible = np.flatnonzero(everyone.sizes >= 2)
+    chosen = np.sort(stream(0, "suspects").permutation(eligible)[:_SUSPECTS])
+    suspects = everyone.take(chosen)
+    owners, items = np.repeat(np.arange(len(chosen)), suspects.sizes), suspects.rated.members
+    asked = keyed_uniform(owners, items, 0, "membership") < 0.5
+    halves = Histories.build(
+        suspects.users, owners[~asked], items[~asked], suspects.ratings[~asked]
+    )
+    reference = OnDevice(ModelSettings())
+    losses = []
+    for model, parameters in (
+        (reference, fit_centrally(reference, experiment, halves)),
+        (build_model(release.settings), release.parameters),
+    ):
+        snapshot = Snapshot(model, parameters, experiment.catalogue.features)
+        errors = (
+            serving.predict(snapshot, halves, owners[asked], items[asked]) - suspects.ratings[asked]
+        )
+        losses.append(np.bincount(owners[asked], errors**2, len(chosen)))
+    return auc(np.log((losses[0] + 1) / (losses[1] + 1)), chosen < experiment.roster)
