@@ -12,6 +12,14 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keeps the plug-ins that tests allow out of the developer's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLDFRAME_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data sets; tests that use it are skipped without one."""
