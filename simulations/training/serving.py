@@ -28,6 +28,7 @@ from server.strategy import Hosting, MetaStrategy
 from simulations.evaluation import Scorer, evaluate, fit_centrally
 from simulations.experiment import Experiment, Part
 from simulations.progress import Progress
+from simulations.report.page import write_or_warn
 from simulations.training.preparing import Setup, TrainFolder
 
 _LEAST_ROUNDS_BETWEEN_VALIDATIONS = 20
@@ -66,6 +67,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
             "seconds": time.monotonic() - started,
         }
         run.finish(summary)
+        write_or_warn(folder)
 
 
 def balanced_homes(sizes: Ints, nodes: int) -> Ints:

@@ -4,6 +4,7 @@ import itertools
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from common.transfer.domain import VALIDATION_METRIC, Split, histories_of
 from common.transfer.feature_set import FeatureSet
 from common.transfer.stored import StoredDomain
 from simulations.progress import Progress
+from simulations.report.page import write_or_warn
 from simulations.transfer.preparing import FORMAT_VERSION, TransferFolder
 from simulations.transfer.trial import run_trial
 from simulations.transfer.verdict import judge
@@ -46,6 +48,7 @@ def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
         summary["picture"] = PICTURE if (folder / PICTURE).exists() else None
         write_json(run.release / "privacy.json", summary["privacy"], FORMAT_VERSION)
         run.finish(summary)
+        write_or_warn(folder)
 
 
 def _epoch_reporter(
@@ -155,6 +158,7 @@ def _summary(
         "config": settings.model_dump(mode="json"),
         "validation_metric": VALIDATION_METRIC,
         "trials": facts,
+        "versions": {name: version(name) for name in ("coldframe", "flwr", "torch", "numpy")},
     }
 
 

@@ -1,0 +1,20 @@
+"""Reports on finished runs and sweeps."""
+
+from pathlib import Path
+
+from common.errors import InputError
+from simulations.report.page import write_report
+
+
+def report(*folders: str | Path, out: str | Path | None = None) -> Path:
+    """Write report.html, figures/ and tables/, and return the page's path.
+
+    They go in `out`. Its default is the folder itself, or for several folders `comparison`.
+    """
+    paths = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
+    if not paths:
+        raise InputError("a report needs the folder of a run or a sweep")
+    target = Path(out or (paths[0] if len(paths) == 1 else "comparison")).expanduser().resolve()
+    if target.is_file():
+        raise InputError(f"--out {target} is a file, not a folder")
+    return write_report(paths, target, exports="all")

@@ -1,0 +1,1 @@
+"""Reports: one offline page, with the same figures and tables as files."""

@@ -1,0 +1,157 @@
+"""Charts laid out on the unit square. The page paints them as SVG, and `figures` as files.
+
+The page does without matplotlib, which would add seconds to every run.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from simulations.report.points import Estimate
+
+# Okabe and Ito's colours. The markers and dashes keep lines apart in print.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
+_MARKERS = "os^Dv"
+_DASHES = ((6, 3), (2, 2), (6, 2, 2, 2), (10, 3))
+_MOST_MARKED = 16
+_MOST_TICKS = 7
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    marker: str = "o"
+    dashes: tuple[int, ...] = ()
+
+    @classmethod
+    def nth(cls, number: int, *, dashed: bool = False) -> "Style":
+        dashes = _DASHES[number % len(_DASHES)] if dashed else ()
+        return cls(_COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)], dashes)
+
+
+@dataclass(frozen=True)
+class Mark:
+    x: float
+    y: float
+    low: float
+    high: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A level has one mark, and spans the chart."""
+
+    label: str
+    style: Style
+    marks: list[Mark]
+    level: bool = False
+    joined: bool = True
+
+    @property
+    def marked(self) -> bool:
+        return not self.level and len(self.marks) <= _MOST_MARKED
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`ticks` map a value to its text, and `low` and `high` are after any logarithm."""
+
+    label: str
+    ticks: dict[float, str]
+    low: float
+    high: float
+    log: bool = False
+
+    def at(self, value: float) -> float:
+        return ((math.log(value) if self.log else value) - self.low) / (self.high - self.low)
+
+    @property
+    def placed(self) -> list[tuple[float, str]]:
+        return [(self.at(value), text) for value, text in self.ticks.items()]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    x: Axis
+    y: Axis
+    traces: list[Trace]
+
+
+Series = Mapping[str, Sequence[tuple[float, Estimate | None]]]
+
+
+def lay_out(
+    name: str,
+    title: str,
+    x: Axis,
+    y_label: str,
+    series: Series,
+    styles: Mapping[str, Style],
+    *,
+    levels: Mapping[str, Estimate | None] | None = None,
+    joined: bool = True,
+) -> Chart | None:
+    """None if there is nothing to draw."""
+    known = {line: [(at, e) for at, e in found if e] for line, found in series.items()}
+    known = {line: found for line, found in known.items() if found}
+    flat = {line: found for line, found in (levels or {}).items() if found}
+    estimates = [estimate for found in known.values() for _, estimate in found]
+    if not estimates:
+        return None
+    ends = [e.value + side * (e.margin or 0) for e in estimates for side in (-1, 1)]
+    y = linear_axis(y_label, [*ends, *(e.value for e in flat.values())], estimates[0].style)
+    # Side by side, so that one line's intervals do not hide another's.
+    step = min(0.014, 0.1 / len(known)) if joined else min(0.12, 0.7 / len(x.ticks) / len(known))
+    step *= any(estimate.margin for estimate in estimates) or not joined
+    traces = []
+    for number, (line, found) in enumerate(known.items()):
+        shift = step * (number - (len(known) - 1) / 2)
+        marks = [_mark(x.at(at) + shift, y, line, estimate) for at, estimate in found]
+        traces.append(Trace(line, styles[line], marks, joined=joined))
+    traces += [Trace(line, styles[line], [_mark(0, y, line, e)], True) for line, e in flat.items()]
+    return Chart(name, title, x, y, traces)
+
+
+def _mark(x: float, y: Axis, line: str, estimate: Estimate) -> Mark:
+    value, margin = estimate.value, estimate.margin or 0
+    text = f"{line}: {' ± '.join(filter(None, estimate.texts()))}"
+    return Mark(x, y.at(value), y.at(value - margin), y.at(value + margin), text)
+
+
+def linear_axis(label: str, values: Sequence[float], style: str = "") -> Axis:
+    low, high = min(values), max(values)
+    room = 0.07 * (high - low) or 0.05 * abs(high) or 0.5
+    low, high = low - room, high + room
+    power = 10.0 ** math.floor(math.log10((high - low) / _MOST_TICKS))
+    step = next(power * n for n in (1, 2, 5, 10) if (high - low) / (power * n) <= _MOST_TICKS)
+    scale, unit = (100, "%") if "%" in style else (1, "")
+    digits = max(0, -math.floor(math.log10(step * scale) + 1e-9))
+    counts = range(math.ceil(low / step), math.floor(high / step) + 1)
+    return Axis(
+        label, {n * step: f"{n * step * scale:,.{digits}f}{unit}" for n in counts}, low, high
+    )
+
+
+def log_axis(label: str, values: Sequence[float], *, round_ticks: bool = False) -> Axis:
+    """Ticks stand at the values themselves or at round numbers, as far as they fit."""
+    ordered = sorted(set(values))
+    low, high = math.log(ordered[0]), math.log(ordered[-1])
+    room = 0.09 * (high - low) or 1
+    if round_ticks:
+        decades = range(math.floor(low / math.log(10)), math.ceil(high / math.log(10)) + 1)
+        round_values = (n * 10.0**power for power, n in itertools.product(decades, (1, 2, 5)))
+        ordered = [v for v in round_values if ordered[0] <= v <= ordered[-1]] or ordered
+    ticks = ordered[:1]
+    for value in ordered[1:]:
+        if math.log(value / ticks[-1]) > (high - low) / 9:
+            ticks.append(value)
+    return Axis(label, {value: f"{value:g}" for value in ticks}, low - room, high + room, log=True)
+
+
+def category_axis(label: str, names: Sequence[str]) -> Axis:
+    """A name's value is its place in `names`."""
+    return Axis(label, dict(enumerate(names)), -0.5, len(names) - 0.5)

@@ -1,0 +1,198 @@
+"""Runs on one data set, and the figures and tables that any task can make of them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from simulations.report.charts import Chart, Style, category_axis, lay_out, log_axis
+from simulations.report.points import (
+    NO_NOISE,
+    Estimate,
+    Measure,
+    Point,
+    group_points,
+    measured,
+    over_seeds,
+)
+from simulations.report.runs import Shown
+from simulations.report.tables import Cell, Table
+
+_REFERENCE_STYLES = (
+    Style("#444444", "v", (6, 3)),
+    Style("#777777", "D", (2, 2)),
+    Style("#999999", "s", (6, 2, 2, 2)),
+)
+_ATTACKS = {
+    "epsilon_claimed": "ε claimed",
+    "epsilon_lower_bound": "ε at least",
+    "epsilon_provable": "most provable",
+    "rated_item_auc": "rated items, AUC",
+    "popularity_auc": "by popularity alone",
+    "rating_sign_accuracy": "like or dislike",
+    "membership_auc": "membership, AUC",
+    "linking_auc": "linking, AUC",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """Empty charts and tables may be given, and are left out of the page."""
+
+    title: str
+    text: str = ""
+    charts: Sequence[Chart | None] = ()
+    tables: Sequence[Table | None] = ()
+    facts: Sequence[tuple[str, Mapping[str, str]]] = ()
+    pictures: Sequence[bytes] = field(default=(), repr=False)
+
+
+class Comparison:
+    """`references` name the scores that every run carries beside its own."""
+
+    def __init__(self, runs: Sequence[Shown], references: Sequence[str]) -> None:
+        self.all_points = group_points(runs)
+        self.points = [point for point in self.all_points if point.runs[0].best]
+        self.runs = [run for point in self.points for run in point.runs]
+        self.epsilons = sorted({point.epsilon for point in self.points if point.epsilon})
+        self.splits = list({run.test_set: run for run in self.runs}.values())
+        self.loosest = list({point.line: point for point in self.points}.values())
+        """Each line at its largest epsilon."""
+        own = [point for point in self.loosest if point.line != NO_NOISE]
+        self.styles = {p.line: Style.nth(at, dashed=p.epsilon is None) for at, p in enumerate(own)}
+        self.styles |= {point.label: self.styles[point.line] for point in own}
+        self.styles |= dict(zip(references, _REFERENCE_STYLES, strict=False))
+        self.styles[NO_NOISE] = Style("#000000", "D")
+
+    def intervals(self) -> str:
+        most = max(len(point.runs) for point in self.points)
+        text = "Intervals are 95%, over the test users."
+        if most > 1:
+            text = f"Each point is a mean over up to {most} seeds, with Student's 95% interval."
+        if len({frozenset(run.test_set for run in point.runs) for point in self.points}) > 1:
+            text += " These runs were not all tested on the same splits, so gaps may be chance."
+        return text
+
+    def against_epsilon(
+        self,
+        name: str,
+        title: str,
+        y_label: str,
+        measure: Measure,
+        references: Mapping[str, Measure] | None = None,
+    ) -> Chart | None:
+        """Whatever has no epsilon is a level across the chart, or with no epsilon at all a dot."""
+        levels = {point.line: point.of(measure) for point in self.points if not point.epsilon}
+        others = {key: over_seeds(self.splits, one) for key, one in (references or {}).items()}
+        series: defaultdict[str, list[tuple[float, Estimate | None]]] = defaultdict(list)
+        for point in self.points:
+            if point.epsilon:
+                series[point.line].append((point.epsilon, point.of(measure)))
+        if not series:
+            dots, x = (
+                {k: [(0.0, e)] for k, e in levels.items()},
+                category_axis("no guarantee", [""]),
+            )
+            return lay_out(name, title, x, y_label, dots, self.styles, levels=others, joined=False)
+        x = log_axis("ε, one user's total", self.epsilons)
+        return lay_out(name, title, x, y_label, series, self.styles, levels=levels | others)
+
+    def curves(
+        self,
+        name: str,
+        x_label: str,
+        y_label: str,
+        curve: Callable[[Shown], Iterable[tuple[int, float | None]]],
+        points: Iterable[Point],
+    ) -> Chart | None:
+        """The mean over the seeds, for as long as all of them ran."""
+        series = {}
+        for point in points:
+            found = [{x: y for x, y in curve(run) if y is not None} for run in point.runs]
+            steps = [x for x in found[0] if all(x in one for one in found)]
+            kept = steps[:: -(1 + len(steps) // 200)][::-1]
+            series[point.label] = [(x, Estimate(fmean(one[x] for one in found))) for x in kept]
+        if not (reached := [x for one in series.values() for x, _ in one]):
+            return None
+        x = log_axis(x_label, reached, round_ticks=True)
+        return lay_out(name, "", x, y_label, series, self.styles)
+
+    def table(
+        self,
+        name: str,
+        columns: Mapping[str, Measure],
+        references: Mapping[str, Mapping[str, Measure]] | None = None,
+    ) -> Table | None:
+        rows = [self.row(point, columns) for point in self.points]
+        for label, measures in (references or {}).items():
+            scores = {title: over_seeds(self.splits, one) for title, one in measures.items()}
+            rows.append({"run": label, **scores})
+        return Table.of(name, rows)
+
+    def row(self, point: Point, columns: Mapping[str, Measure]) -> dict[str, Cell]:
+        start: dict[str, Cell] = {"run": point.line, "ε": measured(point.epsilon, "g")}
+        scores = {title: point.of(measure) for title, measure in columns.items()}
+        return start | {"setting": point.setting} | scores
+
+    def tuning(self, metric: str, test: Measure) -> Section | None:
+        if not any(point.setting for point in self.all_points):
+            return None
+
+        def validation(run: Shown) -> Estimate | None:
+            return measured(run.validation)
+
+        columns = {f"validation {metric}": validation, f"test {metric}": test}
+        rows = [
+            self.row(point, columns) | {"picked": "yes" * point.runs[0].best}
+            for point in self.all_points
+            if point.setting
+        ]
+        text = (
+            "At each ε the setting with the best mean score on validation data was picked, and "
+            "the rest of this page shows it. Test scores played no part."
+        )
+        charts = [self._along(axis, metric, validation) for axis in self.runs[0].tuned]
+        return Section("Settings tried", text, charts, [Table.of("settings", rows)])
+
+    def _along(self, axis: str, metric: str, validation: Measure) -> Chart | None:
+        """Each line at its largest epsilon, with the other tuned settings as they were picked."""
+        tried = {
+            best.label: {
+                point.runs[0].tuned[axis]: point.of(validation)
+                for point in self.all_points
+                if point.label == best.label and point.runs[0].tuned.get(axis) is not None
+                if point.runs[0].tuned | {axis: 0} == best.runs[0].tuned | {axis: 0}
+            }
+            for best in self.loosest
+        }
+        values = list(dict.fromkeys(value for found in tried.values() for value in found))
+        names = [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
+        series = {k: [(values.index(v), e) for v, e in found.items()] for k, found in tried.items()}
+        x, y_label = category_axis(axis, names), f"validation {metric}"
+        return lay_out(f"tuning-{axis}", "", x, y_label, series, self.styles)
+
+    def attacks(self) -> Section:
+        audited = [point for point in self.points if any(run.audit for run in point.runs)]
+        if not audited:
+            text = "Nothing is audited yet: run `coldframe audit RUN`, and then `coldframe report`."
+            return Section("Attack success", text)
+
+        def found(key: str) -> Measure:
+            return lambda run: measured((run.audit or {}).get(key), ".3f")
+
+        rows = []
+        for point in audited:
+            faults = (str(x) for run in point.runs for x in (run.audit or {}).get("faults") or ())
+            row = self.row(point, {title: found(key) for key, title in _ATTACKS.items()})
+            rows.append(row | {"faults": "; ".join(dict.fromkeys(faults))})
+        chart = self.against_epsilon(
+            "attacks", "Which items were rated", "AUC of the attack", found("rated_item_auc")
+        )
+        text = (
+            "The audit's three ε are for one upload: the claim, what the trials prove it is at "
+            "least, and the most that so many trials could prove. Passing proves nothing; a lower "
+            "bound above the claim proves a fault. An AUC or accuracy of 0.5 is a guess."
+        )
+        return Section(
+            "Attack success", text, [chart] * (len(audited) > 1), [Table.of("attacks", rows)]
+        )

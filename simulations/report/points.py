@@ -1,0 +1,121 @@
+"""Runs grouped into points: one setting at one epsilon, over its seeds."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from scipy.special import stdtrit
+
+from common.text import printable
+from simulations.report.runs import Shown, epsilon_level
+
+# Runs that differ only in these lie on one line.
+_ALONG_A_LINE = {
+    *("privacy", "epsilon", "method", "model", "seed", "split_seed", "seeds", "picture"),
+    *("data", "target", "split", "scale", "nodes", "device", "controls"),
+}
+NO_NOISE = "no noise"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and half its 95% interval. `style` is a format for both."""
+
+    value: float
+    margin: float | None = None
+    style: str = ".4f"
+
+    def texts(self) -> tuple[str, str]:
+        margin = "" if self.margin is None else format(self.margin, self.style.lstrip("+"))
+        return format(self.value, self.style), margin
+
+
+Measure = Callable[[Shown], Estimate | None]
+
+
+def measured(value: float | None, style: str = ".4f") -> Estimate | None:
+    return None if value is None else Estimate(value, style=style)
+
+
+def over_seeds(runs: Sequence[Shown], measure: Measure) -> Estimate | None:
+    return pooled([found for run in runs if (found := measure(run))])
+
+
+def pooled(found: Sequence[Estimate]) -> Estimate | None:
+    """One estimate keeps its own interval; several get Student's interval of their mean."""
+    if len(found) < 2:
+        return found[0] if found else None
+    values = [one.value for one in found]
+    margin = stdtrit(len(values) - 1, 0.975) * stdev(values) / math.sqrt(len(values))
+    return Estimate(fmean(values), float(margin) or found[0].margin, found[0].style)
+
+
+@dataclass(frozen=True)
+class Point:
+    line: str
+    epsilon: float | None
+    runs: list[Shown]
+
+    @property
+    def setting(self) -> str:
+        return spelled(self.runs[0].tuned)
+
+    @property
+    def label(self) -> str:
+        return self.line if self.epsilon is None else f"{self.line}, ε = {self.epsilon:g}"
+
+    def of(self, measure: Measure) -> Estimate | None:
+        return over_seeds(self.runs, measure)
+
+
+def group_points(runs: Sequence[Shown]) -> list[Point]:
+    """By line in the order given, lines with a guarantee first, and along each by epsilon."""
+    groups: defaultdict[tuple[str, float | None, str, bool], list[Shown]] = defaultdict(list)
+    for run, line in zip(runs, _line_names(runs), strict=True):
+        groups[line, epsilon_level(run), repr(run.tuned), run.best].append(run)
+    order = {line: at for at, line in enumerate(dict.fromkeys(key[0] for key in groups))}
+    points = [Point(line, epsilon, found) for (line, epsilon, *_), found in groups.items()]
+    return sorted(points, key=lambda p: (p.epsilon is None, order[p.line], p.epsilon or 0))
+
+
+def _line_names(runs: Sequence[Shown]) -> list[str]:
+    """The mechanism, and whatever else tells a run from others with that mechanism."""
+    traits = [_traits(run) for run in runs]
+    kinds = [(run.summary["method"], run.privacy.mechanism) for run in runs]
+    first = dict(zip(kinds, traits, strict=True))
+    varying = {
+        (kind, key)
+        for kind, own in zip(kinds, traits, strict=True)
+        for key in own.keys() | first[kind].keys()
+        if own.get(key) != first[kind].get(key)
+    }
+    several_methods = len({method for method, _ in kinds}) > 1
+    names = []
+    for run, kind, own in zip(runs, kinds, traits, strict=True):
+        method, mechanism = kind
+        parts = [method] * several_methods + [NO_NOISE if mechanism == "none" else mechanism]
+        if mechanism == "none" and not run.summary["rounds"]:
+            parts = [method + (", centralised" if run.task == "train" else " alone")]
+        elif mechanism != "none" and run.privacy.epsilon is None:
+            parts[-1] += " (no guarantee)"
+        differing = {key: value for key, value in own.items() if (kind, key) in varying}
+        names.append(printable(", ".join(filter(None, [*parts, spelled(differing)]))))
+    return names
+
+
+def _traits(run: Shown) -> dict[str, Any]:
+    # Where there is an epsilon, it stands for the noise.
+    hidden = {*_ALONG_A_LINE, *run.tuned, *["noise_multiplier"] * bool(run.privacy.epsilon)}
+    return {key: value for key, value in run.settings.items() if key not in hidden}
+
+
+def spelled(settings: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={value:g}" if isinstance(value, float) else f"{key}={Path(str(value)).name}"
+        for key, value in settings.items()
+        if value is not None
+    )

@@ -1,0 +1,128 @@
+"""The sections that say what was promised, and how to repeat it."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from simulations.report.comparison import Section
+from simulations.report.points import group_points, measured
+from simulations.report.runs import Shown
+from simulations.report.tables import Cell, Table
+
+Studies = Mapping[str, Mapping[str, Any]]
+"""The summaries of sweeps, by their folders."""
+
+_FLAGS = {
+    *("data", "test", "items", "social", "scale", "split", "method", "privacy", "epsilon", "delta"),
+    *("noise_multiplier", "clip", "rounds", "seed", "target", "model", "seeds", "task"),
+}
+_IN_THE_TABLE = ("Privacy", "Uploads")
+
+
+def cost_facts(study: Mapping[str, Any]) -> dict[str, str]:
+    """What a whole sweep would cost, and what that leaves out."""
+    cost, facts = study["cost"], {}
+    unit = cost["unit"]
+
+    def total(found: Mapping[str, Any], trust: str) -> str:
+        holder = "the aggregator" if unit == "run" else "the source"
+        terms = "trusting nobody" if trust == "local" else f"trusting {holder}"
+        declared = ", taking a plug-in's word" * cost["declared"]
+        # Rounded up, so that it stays a bound.
+        epsilon = f"{found['epsilon'] + 0.00499:,.2f} at delta {found['delta']:.3g}"
+        return f"epsilon {epsilon} for {_counted(found['count'], unit)}, {terms}{declared}"
+
+    facts["Together"] = total(cost["all"], cost["trust"]) if cost["all"] else "no guarantee"
+    if cost["local"]:
+        facts["Local runs"] = total(cost["local"], "local")
+    unprotected = f"{_counted(cost['without_guarantee'], unit)} with no guarantee"
+    left_out = {
+        unprotected: cost["without_guarantee"],
+        "every score shown here": unit == "run",
+        "the choice of settings on validation data": unit == "run" and study["tuned"],
+    }
+    if any(left_out.values()):
+        facts["Not covered"] = "; ".join(text for text, holds in left_out.items() if holds)
+    if study["seeded"]:
+        facts["Seeded"] = "the seed regenerates the noise: these totals are for a sweep without it"
+    return facts
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Section:
+    points = [point for runs in parts for point in group_points([r for r in runs if r.best])]
+    facts: list[tuple[str, Mapping[str, str]]] = [
+        (f"All runs of {name}" if len(studies) > 1 else "All runs of the sweep", cost_facts(study))
+        for name, study in studies.items()
+    ]
+    terms: dict[tuple[tuple[str, str], ...], dict[str, None]] = {}
+    rows: list[dict[str, Cell]] = []
+    for point in points:
+        stated = max((run.privacy for run in point.runs), key=lambda one: one.epsilon or 0)
+        said = stated.facts()
+        if points[1:] and point.epsilon:
+            said = {label: text for label, text in said.items() if label not in _IN_THE_TABLE}
+        terms.setdefault(tuple(said.items()), {})[point.line] = None
+        row: dict[str, Cell] = {
+            "run": point.line,
+            "data": point.runs[0].summary["data"]["name"] if parts[1:] else None,
+            "ε spent": measured(stated.epsilon, ".4g"),
+            "δ": measured(stated.delta, ".3g"),
+            "ε an upload": measured(stated.epsilon_per_upload, ".4g"),
+            "most uploads": measured(stated.uploads_per_user, ".0f"),
+            "ε at δ = 0": measured(stated.pure_epsilon, ".4g"),
+            "trust": stated.trust + ", as the plug-in declares" * stated.declared_by_plugin,
+        }
+        rows += [row] if points[1:] and point.epsilon else []
+    facts += [("; ".join(lines) * bool(points[1:]), dict(said)) for said, lines in terms.items()]
+    text = "Each ε is for one run alone. Publishing several runs on the same users costs more."
+    return Section("Privacy", text * bool(rows), tables=[Table.of("privacy", rows)], facts=facts)
+
+
+def repeat_section(runs: Mapping[str, Sequence[Shown]], studies: Studies) -> Section:
+    """`runs` are those of each folder that the report was asked for."""
+    facts = []
+    for name, found in runs.items():
+        if study := studies.get(name):
+            own = {"task": study["of"], "seeds": study["sweep"]["seeds"]}
+            options = {key: ",".join(values) for key, values in study["options"].items()} | own
+            options |= {} if study["sweep"]["reference"] else {"reference": "false"}
+            command = f"{_command('sweep', options)} --out NEW"
+        else:
+            command = _command(found[0].task, found[0].settings)
+        versions = {pair for run in found for pair in run.summary.get("versions", {}).items()}
+        hashes = dict.fromkeys(run.summary["data"]["hash"] for run in found)
+        seeded = study["seeded"] if study else "seed" in found[0].settings
+        about = {
+            "Command": command,
+            "Noise": "from the seed, so the numbers repeat exactly"
+            if seeded
+            else "from the operating system, so a repeat differs by chance; --seed fixes it",
+            "Data hash": " ".join(hashes),
+            "Versions": ", ".join(" ".join(pair) for pair in sorted(versions)),
+        }
+        facts.append((name * (len(runs) > 1), about))
+    text = "A hash covers the data as it was read and, for a rating model, its split."
+    return Section("To repeat it", text, facts=facts)
+
+
+def _command(name: str, settings: Mapping[str, Any]) -> str:
+    words = ["coldframe", name]
+    for key, value in settings.items():
+        flag = f"--{key.replace('_', '-')}"
+        words += [flag, str(value)] if key in _FLAGS else ["--set", f"{key}={value}"]
+    return shlex.join(words)
+
+
+def failures_section(studies: Studies) -> Section | None:
+    rows: list[dict[str, Cell]] = [
+        {"trial": trial["name"], "cause": trial["error"]}
+        for study in studies.values()
+        for trial in study["trials"]
+        if trial["error"]
+    ]
+    text = "These are missing from all that follows. The sweep's command tries them again."
+    return Section("Failed trials", text, tables=[Table.of("failed", rows)]) if rows else None

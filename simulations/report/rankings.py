@@ -1,0 +1,89 @@
+"""The sections on runs of `transfer`."""
+
+from collections.abc import Iterator, Sequence
+
+from simulations.report.comparison import Comparison, Section
+from simulations.report.points import Estimate, Measure, measured, pooled
+from simulations.report.runs import Shown
+from simulations.report.tables import Table
+
+_REFERENCES = {"base, tuned L2": "base", "popularity": "popularity"}
+_ARMS = {
+    "base": "base",
+    "paper_weight": "IDT, weight 0.5",
+    "idt": "IDT, best weight above 0",
+    "irt": "random control",
+    "gaussian": "matched Gaussian",
+}
+_METRICS = ("hr@5", "hr@10", "ndcg@10", "map@10", "full_ndcg@10")
+_METRIC = "NDCG@10"
+_MOST_PICTURES = 4
+
+
+def _score(arm: str = "chosen", metric: str = _METRIC.lower()) -> Measure:
+    def measure(run: Shown) -> Estimate | None:
+        splits = (trial["metrics"] for trial in run.summary["trials"])
+        return pooled([Estimate(scores[arm][metric]) for scores in splits if arm in scores])
+
+    return measure
+
+
+def _columns(arm: str) -> dict[str, Measure]:
+    return {key.upper().replace("FULL_", "full "): _score(arm, key) for key in _METRICS}
+
+
+def _gain(run: Shown) -> Estimate | None:
+    own, base = _score()(run), _score("base")(run)
+    if own and base and run.summary["sources"]:
+        return Estimate(own.value - base.value, style="+.4f")
+    return None
+
+
+def ranking_sections(runs: Sequence[Shown]) -> Iterator[Section | None]:
+    shown = Comparison(runs, list(_REFERENCES))
+    levels = {label: _score(arm) for label, arm in _REFERENCES.items()}
+    charts = [
+        shown.against_epsilon("accuracy", "", f"test {_METRIC}", _score(), levels),
+        shown.against_epsilon("gain", "", f"{_METRIC} above base", _gain),
+    ]
+    references = {label: _columns(arm) for label, arm in _REFERENCES.items()}
+    table = shown.table("accuracy", _columns("chosen") | {"above base": _gain}, references)
+    text = (
+        "The model chosen on validation items, which may use no transfer. Each user's test item "
+        "is ranked against 99 negatives, or in full against all items. Intervals are 95%, over "
+        "the seeds where there are several. The ε is that of a source's user."
+    )
+    yield Section("Accuracy", text, charts, [table])
+    yield _controls(shown)
+    yield shown.tuning(_METRIC, _score())
+
+    def curve(run: Shown) -> list[tuple[int, float]]:
+        return list(run.summary["trials"][0]["learning_curve"])
+
+    chart = shown.curves("learning", "epoch", f"validation {_METRIC}", curve, shown.loosest)
+    yield Section("Learning curves", charts=[chart])
+    if any(run.summary["sources"] for run in shown.runs):
+        yield shown.attacks()
+        sent = shown.table("bytes", {"bytes": lambda run: measured(run.bytes_sent, ",.0f")})
+        yield Section(
+            "Bytes sent", "The sources send features once; no user sends any.", (), [sent]
+        )
+
+
+def _controls(shown: Comparison) -> Section | None:
+    rows = []
+    for point in shown.points:
+        if point.runs[0].summary["sources"]:
+            verdicts = (
+                run.summary["verdict"]["text"] for run in point.runs if run.summary["verdict"]
+            )
+            row = shown.row(point, {label: _score(arm) for arm, label in _ARMS.items()})
+            rows.append(row | {"verdict": " ".join(dict.fromkeys(verdicts))})
+    judged = any(row["verdict"] for row in rows)
+    text = f"Test {_METRIC} of each arm." + " `--set controls=true` adds the controls." * (
+        not judged
+    )
+    drawn = [run.path / "features.png" for run in shown.runs[:_MOST_PICTURES]]
+    pictures = [path.read_bytes() for path in drawn if path.exists()]
+    section = Section("Did the source help?", text, (), [Table.of("arms", rows)], pictures=pictures)
+    return section if rows else None

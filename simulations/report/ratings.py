@@ -1,0 +1,205 @@
+"""The sections on runs of `train`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from common.metrics import NDCG_CUTOFF
+from simulations.report.charts import Chart, category_axis, lay_out
+from simulations.report.comparison import Comparison, Section
+from simulations.report.points import Estimate, Measure, measured, over_seeds
+from simulations.report.runs import Shown, no_noise_scores
+from simulations.report.tables import Cell, Table
+
+REFERENCES = {
+    "on-device only": "on-device",
+    "biases, no privacy": "biases",
+    "user's mean": "user-mean",
+}
+_METRICS = {"RMSE": "rmse", "MAE": "mae", f"NDCG@{NDCG_CUTOFF}": "ndcg"}
+
+
+def rating_sections(runs: Sequence[Shown]) -> Iterator[Section | None]:
+    shown = Comparison(runs, list(REFERENCES))
+    if shown.runs[0].summary["metrics"]:
+        yield _accuracy(shown)
+        yield _scenarios(shown)
+        yield _history(shown)
+    yield shown.tuning("RMSE", _score())
+    yield _learning(shown)
+    yield shown.attacks()
+    yield _traffic(shown)
+
+
+def _scores(run: Shown, who: str, group: str, name: str) -> Mapping[str, Any]:
+    overall = {"model": run.summary["metrics"], **run.summary["references"]}
+    found: Mapping[str, Any] = (run.summary[group].get(name, {}) if group else overall).get(who, {})
+    return found
+
+
+def _score(who: str = "model", metric: str = "rmse", group: str = "", name: str = "") -> Measure:
+    """Over all test ratings, or those of one scenario or one length of history."""
+
+    def measure(run: Shown) -> Estimate | None:
+        scores = _scores(run, who, group, name)
+        value, low, high = (scores.get(metric + end) for end in ("", "_low", "_high"))
+        return None if value is None else Estimate(value, None if low is None else (high - low) / 2)
+
+    return measure
+
+
+def _references(group: str = "", name: str = "") -> dict[str, Measure]:
+    return {label: _score(who, "rmse", group, name) for label, who in REFERENCES.items()}
+
+
+def _accuracy(shown: Comparison) -> Section:
+    no_noise = no_noise_scores(shown.runs)
+
+    def kept(run: Shown) -> Estimate | None:
+        return measured(run.gain_kept(no_noise), ".0%")
+
+    def columns(who: str) -> dict[str, Measure]:
+        return {title: _score(who, metric) for title, metric in _METRICS.items()}
+
+    charts = [
+        shown.against_epsilon("accuracy", "", "test RMSE", _score(), _references()),
+        shown.against_epsilon("gain-kept", "", "gain kept", kept),
+    ]
+    references = {label: columns(who) for label, who in REFERENCES.items()}
+    table = shown.table("accuracy", columns("model") | {"gain kept": kept}, references)
+    gain = (
+        "Gain kept is the share of the way from on-device only, which shares nothing, to the same "
+        "method with no noise, in RMSE and split by split."
+    )
+    if not charts[1]:
+        gain = "Gain kept needs a no-noise run on the same split that beats on-device only."
+    repeated = max(run.summary["data"].get("test_pairs_in_training", 0) for run in shown.runs)
+    flattered = (
+        f" {repeated:,} test ratings are also in the training data, which flatters every score."
+    )
+    text = f"{shown.intervals()} {gain}{flattered if repeated else ''}"
+    return Section("Accuracy", text, charts, [table])
+
+
+def _by_group(
+    shown: Comparison, name: str, group: str, labels: Mapping[str, str]
+) -> tuple[Table | None, str]:
+    """RMSE with a column for each of `labels`, and how many ratings each rests on."""
+
+    def columns(who: str) -> dict[str, Measure]:
+        return {label: _score(who, "rmse", group, key) for key, label in labels.items()}
+
+    references = {label: columns(who) for label, who in REFERENCES.items()}
+    first = shown.runs[0]
+    counts = (f"{_scores(first, 'model', group, key).get('count', 0):,}" for key in labels)
+    text = f"The table is of RMSE, on {' / '.join(counts)} test ratings"
+    text += " in the first split." if shown.splits[1:] else "."
+    return shown.table(name, columns("model"), references), text
+
+
+def _across(
+    shown: Comparison,
+    name: str,
+    labels: tuple[str, str],
+    groups: Mapping[str, str],
+    measure: Callable[[str, str], Measure],
+    references: Sequence[str],
+) -> Chart | None:
+    """Each line at its largest epsilon, across scenarios or lengths of history."""
+    lines = [(point.label, point.runs, "model") for point in shown.loosest]
+    lines += [(label, shown.splits, REFERENCES[label]) for label in references]
+    series = {
+        label: [(at, over_seeds(runs, measure(who, key))) for at, key in enumerate(groups)]
+        for label, runs, who in lines
+    }
+    x = category_axis(labels[0], list(groups.values()))
+    return lay_out(name, "", x, labels[1], series, shown.styles, joined=name != "scenarios")
+
+
+def _scenarios(shown: Comparison) -> Section | None:
+    if not (names := list(shown.runs[0].summary["scenarios"])):
+        return None
+    table, text = _by_group(shown, "scenarios", "scenarios", {name: name for name in names})
+    charts = [
+        shown.against_epsilon(
+            f"scenario-{number}",
+            name.capitalize(),
+            "test RMSE",
+            _score(group="scenarios", name=name),
+            _references("scenarios", name),
+        )
+        for number, name in enumerate(names, 1)
+        if shown.epsilons[1:]
+    ] or [
+        _across(
+            shown,
+            "scenarios",
+            ("users / items", "test RMSE"),
+            {name: " / ".join(name.split()[::2]) for name in names},
+            lambda who, name: _score(who, "rmse", "scenarios", name),
+            list(REFERENCES),
+        )
+    ]
+    intro = "A new user never trains, and no rating of a new item does."
+    return Section("The four scenarios", f"{intro} {text}", charts, [table])
+
+
+def _history(shown: Comparison) -> Section:
+    found = {band for run in shown.runs for band in run.summary["by_history"]}
+    bands = {band: band for band in sorted(found, key=lambda b: int(b.rstrip("+").split("-")[0]))}
+
+    def error(who: str, band: str) -> Measure:
+        return _score(who, "rmse", "by_history", band)
+
+    def gain(who: str, band: str) -> Measure:
+        def measure(run: Shown) -> Estimate | None:
+            alone, own = error("on-device", band)(run), error(who, band)(run)
+            return Estimate(alone.value - own.value) if alone and own else None
+
+        return measure
+
+    x_label = "ratings in the user's history"
+    charts = [
+        _across(shown, "history", (x_label, "test RMSE"), bands, error, ["on-device only"]),
+        _across(shown, "history-gain", (x_label, "RMSE below on-device only"), bands, gain, []),
+    ]
+    table, text = _by_group(shown, "history", "by_history", bands)
+    return Section("Accuracy by history length", text, charts, [table])
+
+
+def _learning(shown: Comparison) -> Section | None:
+    def chart(name: str, label: str, key: str) -> Chart | None:
+        def curve(run: Shown) -> Iterator[tuple[int, float | None]]:
+            return ((record["round"], record.get(key)) for record in run.summary["curve"])
+
+        points = [p for p in shown.loosest if key == "validation_rmse" or p.epsilon]
+        return shown.curves(name, "round", label, curve, points)
+
+    charts = [
+        chart("learning", "validation RMSE", "validation_rmse"),
+        chart("noise", "noise / signal, in a round's sum", "noise_to_signal"),
+    ]
+    text = "Each line is at its largest ε. " * bool(shown.epsilons[1:])
+    if any(run.validation is None for run in shown.runs):
+        text += (
+            "A run has a curve only if it keeps validation ratings: `--set validation_share=0.05`."
+        )
+    federated = any(run.summary["rounds"] for run in shown.runs)
+    return Section("Learning curves", text, charts) if federated else None
+
+
+def _traffic(shown: Comparison) -> Section | None:
+    rows: list[dict[str, Cell]] = []
+    for point in shown.points:
+        if (run := point.runs[0]).summary["rounds"]:
+            summary, mean = run.summary, point.of(lambda run: measured(run.bytes_sent))
+            rows.append(
+                shown.row(point, {})
+                | {
+                    "bytes an upload": Estimate(summary["bytes_per_upload"], style=",.0f"),
+                    "bytes a user": measured(mean.value if mean else None, ",.0f"),
+                    "noise multiplier": measured(run.privacy.noise_multiplier or None, ".3g"),
+                    "what trains": summary["trained"],
+                }
+            )
+    text = "What the mean user uploads over the whole run, at 4 bytes a number."
+    return Section("Bytes sent per user", text, tables=[Table.of("bytes", rows)]) if rows else None

@@ -1,0 +1,88 @@
+"""Runs a sweep's jobs on Ray, then ends every process that this started.
+
+Like the engines' supervisor it is a process apart, which sees its launcher's death as the end of
+standard input. It reads the work from there, and writes one JSON line for each job that ends.
+"""
+
+import json
+import os
+import pickle
+import shutil
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from simulations.engines.supervisor import Family
+
+RETRIES = 3
+_LEAST_OBJECT_STORE = 100_000_000
+
+
+def _run(job: bytes, inputs: bytes) -> tuple[str | None, str]:
+    from simulations.sweep.trial import run_job
+
+    node = f"{socket.gethostname()} (node {ray.get_runtime_context().get_node_id()})"
+    return run_job(pickle.loads(job), pickle.loads(inputs)), node
+
+
+def _drive(work: dict[str, Any], tell: Callable[..., None]) -> None:
+    store = _LEAST_OBJECT_STORE + 2 * sum(map(len, work["inputs"].values()))
+    own = {"num_cpus": work["cpus"], "object_store_memory": store, "include_dashboard": False}
+    ray.init(work["address"] or "local", log_to_driver=False, **({} if work["address"] else own))
+    cpus, gpus = work["cpus_per_trial"], work["gpus_per_trial"]
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    offers = [node["Resources"] for node in nodes if node["Alive"]]
+    if not any(offer.get("CPU", 0) >= cpus and offer.get("GPU", 0) >= gpus for offer in offers):
+        tell(
+            "refused",
+            f"Ray has no node with room for cpus_per_trial={cpus:g} and gpus_per_trial={gpus:g}: "
+            "it finds too few CPUs or GPUs",
+        )
+        return
+    inputs = {key: ray.put(stored) for key, stored in work["inputs"].items()}
+    task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=RETRIES)(_run)
+    waiting = {task.remote(job, inputs[key]): name for name, job, key in work["jobs"]}
+    while waiting:
+        (done,), _ = ray.wait(list(waiting))
+        try:
+            error, node = ray.get(done)
+        except ray.exceptions.RayTaskError as failure:
+            error, node = f"{failure.cause!r}\n{failure}", "a worker"
+        except ray.exceptions.RayError as failure:
+            error, node = f"its worker died {1 + RETRIES} times\n{failure}", "no worker"
+        tell("ended", waiting.pop(done), error, node)
+
+
+def main(home: Path) -> None:
+    events = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Whatever Ray prints goes to the log.
+    family = Family()
+
+    def tell(*event: Any) -> None:
+        print(json.dumps(event), file=events)
+
+    def drive() -> None:
+        try:
+            _drive(work, tell)
+        except Exception as error:
+            tell("failed", f"{type(error).__name__}: {error}")
+        finally:
+            events.close()
+
+    try:
+        work = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=drive, daemon=True).start()
+        sys.stdin.buffer.read()
+    finally:
+        family.end()
+        shutil.rmtree(home, ignore_errors=True)
+        os._exit(0)  # Ray's own exit would wait on the processes that are now gone.
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

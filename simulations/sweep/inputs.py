@@ -1,0 +1,68 @@
+"""A sweep's data: read and checked once, before any trial, and then handed to each."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from common.config.reading import ReadSettings
+from common.config.train import TrainConfig
+from common.config.transfer import TransferConfig
+from common.data.reader import read_dataset, read_ratings, require_values
+from common.data.tables import Ratings
+from common.transfer.feature_set import FeatureSet, is_feature_file
+from simulations.sweep.grid import FILES, Grid, Trial
+
+
+@dataclass
+class Inputs:
+    """`frames` are objects that the user passed in place of files."""
+
+    grid: Grid
+    frames: Mapping[str, Any]
+    loaded: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def read(self) -> str:
+        """Fill `loaded`, and return a hash of all the ratings."""
+        self._digest = hashlib.sha256()
+        read = self._for_train if self.grid.task == "train" else self._for_transfer
+        for trial in self.grid.trials:
+            if (key := input_key(trial)) not in self.loaded:
+                self.loaded[key] = read(trial.values)
+        return self._digest.hexdigest()
+
+    def _for_train(self, values: dict[str, Any]) -> dict[str, Any]:
+        settings = TrainConfig.build(values)
+        data, test, items, social = (self.frames.get(key, values.get(key)) for key in FILES[:4])
+        dataset = read_dataset(
+            "demo" if data is None else data, settings, items=items, social=social
+        )
+        require_values(dataset.ratings, dataset.name)
+        self._note(dataset.ratings)
+        if test is not None:
+            self._note(read_ratings(test, settings))
+        return {"data": dataset, "test": test, "items": None, "social": None}
+
+    def _for_transfer(self, values: dict[str, Any]) -> dict[str, Any]:
+        settings = TransferConfig.build(values)
+        target = read_dataset(self.frames.get("target", settings.target or "demo-target"), settings)
+        self._note(target.ratings)
+        for source in self.frames.get("source", settings.sources):
+            if isinstance(source, str | Path) and is_feature_file(Path(source)):
+                source = FeatureSet.load(Path(source))
+            if isinstance(source, FeatureSet):
+                self._digest.update(source.vectors.tobytes())
+            else:
+                self._note(read_dataset(source, settings).ratings)
+        return {"target": target, "sources": self.frames.get("source")}
+
+    def _note(self, ratings: Ratings) -> None:
+        self._digest.update("\0".join([*ratings.user_ids, *ratings.item_ids]).encode())
+        for column in (ratings.users, ratings.items, ratings.values):
+            self._digest.update(b"" if column is None else column.tobytes())
+
+
+def input_key(trial: Trial) -> str:
+    """Equal for trials that read the same data in the same way."""
+    return repr([trial.values.get(key) for key in (*FILES, "source", *ReadSettings.model_fields)])

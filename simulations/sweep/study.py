@@ -1,0 +1,122 @@
+"""A whole sweep, from its options to its finished folder."""
+
+import importlib
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from common.config.sweep import StudySettings, SweepSettings
+from common.data.writing import write_csv
+from common.errors import InputError
+from simulations.progress import Progress
+from simulations.sweep.cost import study_cost
+from simulations.sweep.grid import Grid, Options, make_grid, slowest_first
+from simulations.sweep.inputs import Inputs, input_key
+from simulations.sweep.results import results_frame, trial_records
+from simulations.sweep.running import check_resources, run_jobs
+from simulations.sweep.trial import Job, StudyFolder
+
+RESULTS = "results.csv"
+
+
+def completed(settings: SweepSettings, options: Options) -> tuple[StudySettings, Options]:
+    """On resuming, whatever is not given is as the sweep began."""
+    folder = StudyFolder(Path(settings.out).expanduser())
+    stored = folder.settings() if settings.resume and folder.begun else {}
+    own = settings.model_dump(include=set(StudySettings.model_fields), exclude_unset=True)
+    return StudySettings.build(stored.get("sweep", {}) | own), stored.get("options", {}) | options
+
+
+def run_study(
+    settings: SweepSettings, options: Options, frames: Mapping[str, Any], progress: Progress
+) -> Path:
+    own, options = completed(settings, options)
+    grid = make_grid(options, own)
+    check_resources(settings)
+    inputs = Inputs(grid, frames)
+    study = _begin(settings.out, own, options, inputs)
+    for note in grid.notes:
+        warnings.warn(note, stacklevel=3)
+    with study.locked():
+        seed = int(options["seed"][0]) if "seed" in options else None
+        errors = _run_unfinished(study, grid, inputs, settings, seed, progress)
+        records = trial_records(study, grid, errors)
+        write_csv(results_frame(study, records), study.path / RESULTS)
+        summary = {
+            "task": "sweep",
+            "of": grid.task,
+            "sweep": own.model_dump(),
+            "options": options,
+            "tuned": grid.tuned,
+            "notes": grid.notes,
+            "seeded": seed is not None,
+            "cost": study_cost(study, grid.task),
+            "trials": records,
+        }
+        study.finish(summary)
+    return study.path
+
+
+def _begin(out: str, own: StudySettings, options: Options, inputs: Inputs) -> StudyFolder:
+    study = StudyFolder(Path(out).expanduser().resolve())
+    asked = {"sweep": own.model_dump(), "options": options}
+    if not study.begun:
+        return StudyFolder.begin(out, asked | {"data_hash": inputs.read()}, resume=False)
+    stored = study.settings()
+    if "options" not in stored:
+        raise InputError(f"{study.path} holds a run, not a sweep: choose another --out")
+    before, now = (found["sweep"] | found["options"] for found in (stored, asked))
+    for key in sorted(before.keys() | now.keys()):
+        if before.get(key) != now.get(key):
+            was = before.get(key, "its default")
+            raise InputError(
+                f"{study.path} holds a sweep with {key}="
+                f"{','.join(was) if isinstance(was, list) else was}: choose another --out"
+            )
+    if inputs.read() != stored["data_hash"]:
+        raise InputError(f"the data has changed since {study.path} began: choose another --out")
+    return study
+
+
+def _run_unfinished(
+    study: StudyFolder,
+    grid: Grid,
+    inputs: Inputs,
+    settings: SweepSettings,
+    seed: int | None,
+    progress: Progress,
+) -> dict[str, str]:
+    """The cause of each trial that failed."""
+    threads = min(max(1, int(settings.cpus_per_trial)), os.cpu_count() or 1)
+    resources = (threads, settings.gpus_per_trial > 0)
+    jobs = [
+        (Job(grid.task, study, trial.name, trial.values, *resources, seed), input_key(trial))
+        for trial in slowest_first(grid.trials)
+        if not study.trial(trial.name).finished
+    ]
+    errors: dict[str, str] = {}
+    done = len(grid.trials) - len(jobs)
+
+    def ended(name: str, failure: str | None, place: str) -> None:
+        nonlocal done
+        done += 1
+        with study.log.open("a", encoding="utf-8") as log:
+            print(f"{name} on {place}: {failure or 'finished'}", file=log)
+        if failure:
+            errors[name] = failure.partition("\n")[0]
+            warnings.warn(f"trial {name} failed: {errors[name]}", stacklevel=2)
+        progress(done, len(grid.trials), name)
+
+    if jobs:
+        study.work.mkdir(exist_ok=True)
+        progress(done, len(grid.trials), "resuming" if done else "starting")
+        run_jobs(jobs, inputs.loaded, settings, ended, meanwhile=_import_ahead)
+    return errors
+
+
+def _import_ahead() -> None:
+    """What the end of a sweep needs takes seconds to import, and Ray's start leaves a core idle."""
+    for module in ("dp_accounting", "simulations.report.figures"):
+        importlib.import_module(module)

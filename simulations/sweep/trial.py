@@ -1,0 +1,123 @@
+"""One trial, wherever it runs. It may be started again at any moment."""
+
+import fcntl
+import hashlib
+import json
+import secrets
+import shutil
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.config.reading import ReadSettings
+from common.config.train import TrainConfig
+from common.config.transfer import TransferConfig
+from common.errors import InputError, RunError
+from common.runs import RunFolder
+
+# All that a private release depends on, beside the source's data and the noise.
+_RELEASE_SETTINGS = {"epsilon", "delta", "dim", "rows", "users_over", *ReadSettings.model_fields}
+
+
+@dataclass(frozen=True)
+class StudyFolder(RunFolder):
+    def trial(self, name: str) -> RunFolder:
+        return RunFolder(self.path / "trials" / name)
+
+    @property
+    def abandoned(self) -> Path:
+        """The plans of attempts that were cut short, whose uploads still count."""
+        return self.private / "abandoned"
+
+    @property
+    def log(self) -> Path:
+        return self.private / "trials.log"
+
+
+@dataclass(frozen=True)
+class Job:
+    task: str
+    study: StudyFolder
+    name: str
+    values: dict[str, Any]
+    threads: int
+    gpu: bool
+    release_seed: int | None
+
+
+def run_job(job: Job, inputs: Mapping[str, Any]) -> str | None:
+    """None if the trial finished; else its cause on the first line, and then the traceback."""
+    try:
+        # A worker that Ray has given up on may not have died yet.
+        with _exclusive(job.study.work / f"{job.name}.lock"):
+            if not job.study.trial(job.name).finished:
+                _run(job, inputs)
+    except Exception as error:
+        kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
+        return f"{kind}{' '.join(str(error).split())}\n{traceback.format_exc()}"
+    return None
+
+
+def _run(job: Job, inputs: Mapping[str, Any]) -> None:
+    import torch
+
+    from simulations.engines.run import run_task
+
+    # Ray schedules on the GPUs it was told of, whether or not they exist.
+    cuda = job.gpu and torch.cuda.is_available()
+    out = str(job.study.trial(job.name).path)
+    values = job.values | {"out": out, "resume": True, "cpus_per_node": job.threads}
+    if job.task == "train":
+        training = TrainConfig.build(values | {"gpus_per_node": float(cuda)})
+        run_task("train", _prepare_training(job, training, inputs), training, show_progress=False)
+    else:
+        transfer = TransferConfig.build(values | {"device": "cuda" if cuda else None})
+        run_task(
+            "transfer", _prepare_transfer(job, transfer, inputs), transfer, show_progress=False
+        )
+
+
+def _prepare_training(job: Job, settings: TrainConfig, inputs: Mapping[str, Any]) -> Path:
+    from simulations.training.preparing import TrainFolder, prepare
+
+    run = TrainFolder(job.study.trial(job.name).path)
+    if run.prepared and (plan := run.setup().plan).budget.guaranteed and plan.seed is None:
+        # Resuming would skip the rounds that were charged and lost, and so bias this point.
+        job.study.abandoned.mkdir(exist_ok=True)
+        run.path.rename(aside := job.study.abandoned / f"{job.name}.{secrets.token_hex(4)}")
+        shutil.rmtree(RunFolder(aside).work, ignore_errors=True)
+    return prepare(settings, inputs)
+
+
+def _prepare_transfer(job: Job, settings: TransferConfig, inputs: Mapping[str, Any]) -> Path:
+    """A private source releases once for all the trials that ask the same of it."""
+    from common.transfer.feature_set import FeatureSet
+    from common.transfer.release import release
+    from common.transfer.stored import StoredDomain
+    from simulations.transfer.preparing import TransferFolder, prepare
+
+    run = TransferFolder(prepare(settings, **inputs))
+    asked = settings.model_dump(include=_RELEASE_SETTINGS)
+    for number, source in enumerate(run.read_plan()["sources"], 1):
+        if settings.privacy != "central" or run.features(number).exists():
+            continue
+        key = json.dumps([source["path"] or number, asked], sort_keys=True)
+        name = hashlib.sha256(key.encode()).hexdigest()[:16]
+        shared = job.study.private / "releases" / f"{name}.features"
+        with _exclusive(job.study.work / f"{name}.lock"):
+            if not shared.exists():
+                request = settings.for_source().model_copy(update={"seed": job.release_seed})
+                ratings = StoredDomain.load(run.shard(number)).ratings
+                release(ratings, request, key=int(name, 16)).save(shared)
+        FeatureSet.load(shared).save(run.features(number))
+    return run.path
+
+
+@contextmanager
+def _exclusive(path: Path) -> Iterator[None]:
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
