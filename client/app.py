@@ -21,7 +21,7 @@ def is_deployed(context: Context) -> bool:
     return "folder" in context.node_config or Path(sys.argv[0]).stem == "flwr-clientapp"
 
 
-def refusal(message: Message, context: Context, reason: str) -> Message:
+def _refusal(message: Message, context: Context, reason: str) -> Message:
     """The owner is told why. The server gets the same reply whatever the reason."""
     from client.owner import owner_of
 
@@ -33,22 +33,23 @@ def refusal(message: Message, context: Context, reason: str) -> Message:
     return Message(Error(REFUSED, "refused"), reply_to=message)
 
 
-def _keep_cause(message: Message, context: Context, handler: Handler) -> Message:
+def keep_cause(message: Message, context: Context, handler: Handler) -> Message:
+    """The handler's reply or, if it fails in any way, a refusal."""
     from client.policy import RefusalError
 
     try:
         return handler(message, context)
     except (RefusalError, InputError) as error:
-        return refusal(message, context, str(error))
+        return _refusal(message, context, str(error))
     except Exception as error:
         traceback.print_exc()
-        return refusal(message, context, f"{type(error).__name__}: {error}")
+        return _refusal(message, context, f"{type(error).__name__}: {error}")
 
 
 def _reply_with_cause(message: Message, context: Context, handler: Handler) -> Message:
     """Flower would bury the cause in Ray's traceback and lose its kind."""
     if is_deployed(context):
-        return _keep_cause(message, context, handler)
+        return keep_cause(message, context, handler)
     if context.run_config.get("engine") == "local":
         return handler(message, context)  # The exception itself reaches the caller's debugger.
     try:

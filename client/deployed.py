@@ -108,8 +108,7 @@ class _SealedCohort(Cohort):
         size: int,
     ) -> None:
         super().__init__(data, request, arrays, device)
-        self._part = lambda users: Cohort(data, request, arrays | {"users": users}, device)
-        self._size = size
+        self._data, self._arrays, self._device, self._size = data, arrays, device, size
 
     def updates(self) -> Batches:
         step = max(1, _FLOATS_AT_ONCE // self._size)
@@ -120,7 +119,8 @@ class _SealedCohort(Cohort):
     def _vectors(self, users: Ints) -> Floats:
         vectors = np.zeros((len(users), self._size), dtype=np.float32)
         try:
-            for places, updates in self._part(users).updates():
+            part = Cohort(self._data, self.request, self._arrays | {"users": users}, self._device)
+            for places, updates in part.updates():
                 vectors[places] = updates.vectors().cpu().numpy()
         except Exception as error:
             if len(users) > 1:

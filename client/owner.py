@@ -15,7 +15,7 @@ from common.data.catalogue import positions
 from common.data.histories import Histories
 from common.data.reader import read_ratings
 from common.data.tables import Ratings
-from common.deployment import Public
+from common.deployment import PUBLIC_FILE, Public
 from common.errors import InputError
 from common.storage import write_text
 from common.text import printable
@@ -37,7 +37,7 @@ class Owner:
 
     @property
     def is_source(self) -> bool:
-        return not (self.folder / ROSTER_FILE).exists()
+        return not any((self.folder / name).exists() for name in (ROSTER_FILE, PUBLIC_FILE))
 
     def policy(self) -> Policy:
         return Policy.load(self.folder)

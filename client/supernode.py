@@ -26,8 +26,9 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.cli.flower_supernode import flower_supernode
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
-from client.app import app, refusal
+from client.app import app, keep_cause
 from client.owner import KEY_FILE, Owner, owner_of
+from client.policy import RefusalError
 from common.deployment import AUTHORITY_FILE, is_app_bundle
 
 _POLL_SECONDS = 0.25
@@ -56,14 +57,17 @@ def run_node(folder: Path, superlink: str, port: int, gpu: bool) -> NoReturn:
 
 def answer(message: Message, bundle: bytes, owner: Owner, gpu: bool) -> Message:
     """The context is made here, so the server's run config never reaches the app."""
-    node_config, run_config = {"folder": str(owner.folder)}, {"gpus_per_node": float(gpu)}
-    metadata = message.metadata
+    ids = (message.metadata.run_id, message.metadata.dst_node_id)
     context = Context(
-        metadata.run_id, metadata.dst_node_id, {**node_config}, RecordDict(), {**run_config}
+        *ids, {"folder": str(owner.folder)}, RecordDict(), {"gpus_per_node": int(gpu)}
     )
-    if not is_app_bundle(bundle):
-        return refusal(message, context, "the server sent another app, or another release of it")
-    return app(message, context)
+
+    def pinned(message: Message, context: Context) -> Message:
+        if not is_app_bundle(bundle):
+            raise RefusalError("the server sent another app, or another release of it")
+        return app(message, context)
+
+    return keep_cause(message, context, pinned)
 
 
 def _execute(owner: Owner, port: int, secret: bytes, gpu: bool) -> NoReturn:

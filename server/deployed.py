@@ -1,6 +1,7 @@
 """The ServerApp of a deployment. It has the public inputs and the uploads, and no ratings."""
 
 import secrets
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,12 +16,14 @@ from flwr.serverapp import Grid, ServerApp
 
 from common.config.model import ModelSettings
 from common.config.train import TrainConfig
+from common.consent import beside
 from common.deployment import Public
 from common.errors import InputError, RunError
 from common.messages import pack, unpack
 from common.models.base import Centralised
 from common.models.layout import Layout
 from common.models.registry import build_model
+from common.plugins import is_plugin
 from common.privacy.planning import make_plan
 from common.privacy.safe_noise import SafePlan
 from common.privacy.statement import SEEDED, UNPROTECTED, Statement
@@ -93,6 +96,13 @@ def _plan(settings: TrainConfig, features: np.ndarray, users: int) -> SafePlan:
     return SafePlan(**plan.model_dump())
 
 
+class _Loop(RoundLoop):
+    @property
+    def _charged(self) -> bool:
+        """Even with a seed, a node would draw fresh noise for a repeated round."""
+        return self._strategy.plan.budget.guaranteed
+
+
 @dataclass
 class _Sender:
     """The round loop's way to the nodes. `firsts` is where each one's users begin in the roster."""
@@ -142,7 +152,7 @@ def _serve(
     catalogue, homes = public.seen_by(settings), np.repeat(np.arange(len(sizes)), sizes)
     hosting = Hosting([*nodes.values()], homes, {"run": stored["name"]})
     strategy = MetaStrategy(settings, plan, catalogue.features, hosting)
-    loop, gatherer = RoundLoop(strategy, run.work), Gatherer(nodes, timeout, run.work / "faults")
+    loop, gatherer = _Loop(strategy, run.work), Gatherer(nodes, timeout, run.work / "faults")
     firsts = dict(zip(hosting.nodes, (np.cumsum(sizes) - sizes).tolist(), strict=True))
 
     def report(record: Record) -> None:
@@ -159,6 +169,8 @@ def _serve(
     model, statement = ModelSettings(**settings.only(ModelSettings)), _statement(plan)
     parameters, nobody = strategy.layout.views(trained), np.zeros(0, dtype=object)
     Release(model, parameters, catalogue, public.scale, nobody, statement).save(run.release)
+    if is_plugin(model.method):
+        shutil.copyfile(model.method, beside(run.release, model.method))
     summary = {
         "task": "train",
         "deployed": True,
@@ -186,9 +198,11 @@ def _statement(plan: SafePlan) -> Statement:
     budget = plan.budget
     reasons = {UNPROTECTED: not budget.guaranteed, SEEDED: budget.central and plan.seed is not None}
     statement = plan.statement(tuple(reason for reason, holds in reasons.items() if holds))
-    if statement.trust != "local":
+    if statement.epsilon is None:
         return statement
     trusted = "the owner of the user's node, which holds their data and adds the noise"
+    if budget.central:
+        trusted = f"the owners of the nodes, and {statement.trusted}"
     return statement.model_copy(update={"trusted": trusted})
 
 

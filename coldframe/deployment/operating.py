@@ -11,8 +11,10 @@ from coldframe.deployment.settings import Profile
 from common.config.base import EngineSettings
 from common.config.train import DataSettings, TrainConfig
 from common.config.transfer import TransferConfig
+from common.consent import allow, require_allowed
 from common.deployment import PUBLIC_FILE
 from common.errors import InputError, RunError
+from common.plugins import anchored, is_plugin
 from common.runs import RunFolder
 from server.members import read_members
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from flwr.serverapp import Grid
 
 _RETRY_SECONDS = 3
+_CODE = ("privacy", "method")
 _SIMULATED = {*DataSettings.model_fields, *EngineSettings.model_fields, "target", "source"}
 
 
@@ -40,9 +43,13 @@ def operate(folder: Path, address: str, timeout: float, values: Mapping[str, Any
     if not 0 < timeout < 1e7:
         raise InputError(f"--timeout {timeout:g}: expected a number of seconds above 0")
     out = Path(values.get("out") or time.strftime("runs/%Y%m%d-%H%M%S")).expanduser().absolute()
-    settings = run_settings(profile_of(folder), {**values, "out": out})
+    plugins = {key: anchored(str(values[key])) for key in _CODE if is_plugin(str(values.get(key)))}
+    settings = run_settings(profile_of(folder), {**values, **plugins, "out": out})
+    for file in plugins.values():
+        allow(file)
     if settings.resume and (run := RunFolder(out)).begun:
         settings = settings.build(run.settings() | settings.given())
+        require_allowed(*(str(settings.given().get(key)) for key in _CODE))
     if settings.resume and RunFolder(out).finished:
         return out
     if isinstance(settings, TrainConfig):
@@ -84,8 +91,9 @@ def _transfer(
             gather_features(grid, nodes, asked, inbox, timeout)
 
         _connected(folder, address, timeout, gather)
-    domains = {"target": folder / TARGET_FILE, "source": sorted(inbox.glob("[!.]*.features"))}
-    transfer(**settings.given() | domains, progress=True)
+    sources = sorted(inbox.glob("[!.]*.features"))
+    options = {key: value for key, value in settings.given().items() if key not in _SIMULATED}
+    transfer(folder / TARGET_FILE, sources, progress=True, **options)
     shutil.rmtree(inbox)
 
 

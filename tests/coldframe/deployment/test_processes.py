@@ -76,6 +76,20 @@ def test_idt_runs_and_an_unregistered_node_is_refused(stack, cli, tmp_path):
     assert "Failed to initialize the connection" in live.log("source-1")
 
 
+@pytest.mark.slow
+def test_without_noise_the_model_is_the_simulations(stack, given, tmp_path):
+    options = {"privacy": "none", "rounds": 2, "seed": 1}
+    live = stack(allow="none, seed", **options)
+    live.up(*NODES)
+    live.start("server")
+    assert live.finish("server") == 0, live.log("server")
+    files = {key: given[key] for key in ("data", "items", "scale")}
+    theirs = coldframe.train(**files, **options, split="none", out=tmp_path / "simulated")._release
+    ours = coldframe.load(live.folder / "runs" / "run-1")._release
+    for name, values in theirs.parameters.items():
+        np.testing.assert_allclose(ours.parameters[name], values, atol=1e-4, rtol=0)
+
+
 def answered(live, node):
     return Ledger.load(live.folder / node / "ledger").uploads.sum()
 
