@@ -1,0 +1,35 @@
+"""A workload's per-user gradients, for the checks that two programs compute the same model."""
+
+import numpy as np
+
+from benchmarks.workload import Rounds, Workload
+from client.cohort import Cohort, NodeData
+from common.arrays import Floats, Ints
+from common.data.histories import Histories
+
+
+def away_from_start(rounds: Rounds) -> Floats:
+    """Many weights start at zero, where a wrong gradient could pass for the right one."""
+    parameters = rounds.strategy.learner.state["parameters"]
+    shift = np.random.default_rng(0).standard_normal(len(parameters), dtype=np.float32)
+    moved: Floats = parameters + 0.05 * shift
+    return moved
+
+
+def cohort_of(workload: Workload, rounds: Rounds, users: Ints, parameters: Floats) -> Cohort:
+    experiment = workload.experiment
+    data = NodeData(experiment.training_histories(), experiment.trained_features)
+    return Cohort(data, rounds.strategy.request(0)[0], {"parameters": parameters, "users": users})
+
+
+def of_every_length(histories: Histories, count: int) -> Ints:
+    places = np.linspace(0, len(histories) - 1, count).astype(int)
+    return np.sort(np.argsort(histories.sizes)[places])
+
+
+def gradients(cohort: Cohort) -> Floats:
+    """[users, parameters], before the clip."""
+    found = np.zeros((len(cohort.users), cohort.layout.size), dtype=np.float32)
+    for places, updates in cohort.updates():
+        found[places] = updates.vectors().numpy()
+    return found
