@@ -24,7 +24,8 @@ def selected_row(held_out: HeldOut, emphasis: Tensor, request: Request) -> Tenso
     scaled = []
     for values, share in parts:
         norms = torch.linalg.vector_norm(values, order, dim=(1, 2), keepdim=True)
-        scaled.append(values * (request.clip * share ** (1 / order) / norms.clamp(min=1e-12)))
+        # Rounding errors vary with the batch, so a part that is nothing else must stay small.
+        scaled.append(values * (request.clip * share ** (1 / order) / norms.clamp(min=1e-3)))
     return torch.cat(scaled, dim=2)
 
 
