@@ -26,6 +26,7 @@ _EXPORTS = {
     "transfer": "coldframe.api.transferring",
     "deploy": "coldframe.api.deploying",
     "ledger": "coldframe.api.deploying",
+    "reproduce": "coldframe.api.reproducing",
     "sweep": "coldframe.api.sweeping",
     "report": "coldframe.api.reporting",
 }

@@ -11,8 +11,6 @@ from common.config.model import ModelSettings
 from common.config.train import OptimiserSettings
 from common.trainer import Schedule, Trainer
 
-# A centralised run takes far fewer steps than a federated one, so each is longer.
-_RATE_GAIN = 3.0
 _CHUNK = 4096
 
 
@@ -20,6 +18,9 @@ class Network(nn.Module):
     """A reference while it trains."""
 
     epochs: int
+    rate_gain: float
+    l2_gain: float
+    """Factors on a run's `learning_rate` and `l2`, so that the defaults suit every method."""
 
     @abstractmethod
     def losses(self, generator: np.random.Generator, l2: float) -> Iterator[Tensor]:
@@ -30,12 +31,12 @@ class Network(nn.Module):
         chosen = OptimiserSettings(**settings.model_dump(include={"learning_rate", "l2"}))
 
         def epoch(generator: np.random.Generator) -> Iterator[None]:
-            for loss in self.losses(generator, chosen.l2):
+            for loss in self.losses(generator, self.l2_gain * chosen.l2):
                 self.zero_grad()
                 loss.backward()
                 yield
 
-        rate = _RATE_GAIN * chosen.learning_rate
+        rate = self.rate_gain * chosen.learning_rate
         schedule = Schedule(self.epochs, rate, decay=True, validate_every=self.epochs)
         with torch.enable_grad():
             Trainer(self, lambda: 0.0, schedule, seed=0).run(epoch)

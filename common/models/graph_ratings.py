@@ -19,14 +19,14 @@ from common.randomness import stream
 
 _LAYERS = 2
 _BATCHES = 2
-_L2_GAIN, _BIAS_PENALTY, _SHARED_PENALTY = 0.02, 4.0, 10.0
+_BIAS_PENALTY, _SHARED_PENALTY = 4.0, 10.0
 _FOLD_IN_NOISE, _LEVEL_PENALTIES = 0.6, (3.0, 10.0)
 
 
 class _LightGCN(Network):
     """A rating is two biases plus the dot product of the user's and the item's final embeddings."""
 
-    epochs = 40
+    epochs, rate_gain, l2_gain = 40, 6.0, 0.01
 
     def __init__(self, histories: Histories, features: Floats, dim: int) -> None:
         super().__init__()
@@ -59,12 +59,14 @@ class _LightGCN(Network):
 
     def penalty(self, l2: float) -> Tensor:
         biases = _BIAS_PENALTY * self.biases.square().sum()
-        tables = _L2_GAIN * l2 * self.base.table.square().sum()
+        tables = l2 * self.base.table.square().sum()
         return tables + biases + _SHARED_PENALTY * self.encoder.square().sum()
 
 
 class _NGCF(_LightGCN):
     """Each hop adds a transform of the neighbours and of their product with the node."""
+
+    rate_gain, l2_gain = 3.0, 0.02
 
     def __init__(self, histories: Histories, features: Floats, dim: int) -> None:
         super().__init__(histories, features, dim)

@@ -18,7 +18,7 @@ from common.randomness import stream
 _BATCHES = 6
 _HIDDEN_SHARE = 0.3
 _KL_WEIGHT = 0.2
-_L2_GAIN, _BIAS_PENALTY, _SHARED_PENALTY = 0.5, 4.0, 3.0
+_BIAS_PENALTY, _SHARED_PENALTY = 4.0, 3.0
 _LEVEL_PENALTY = 3.0
 
 
@@ -52,7 +52,7 @@ class MultVAE(Centralised):
 class _Autoencoder(Network):
     """Reconstructs the ratings that dropout hid from the encoder."""
 
-    epochs = 60
+    epochs, rate_gain, l2_gain = 60, 1.5, 0.5
 
     def __init__(self, initial: dict[str, Floats], histories: Histories, features: Floats) -> None:
         super().__init__()
@@ -90,7 +90,7 @@ class _Autoencoder(Network):
     def _penalty(self, l2: float) -> Tensor:
         squares: dict[str, Tensor] = {name: x.square() for name, x in self.weights.items()}
         table = squares.pop(ITEM_TABLE)
-        own = _BIAS_PENALTY * table[:, 0].sum() + _L2_GAIN * l2 * table[:, 1:].sum()
+        own = _BIAS_PENALTY * table[:, 0].sum() + l2 * table[:, 1:].sum()
         return own + _SHARED_PENALTY * sum(square.sum() for square in squares.values())
 
 

@@ -1,0 +1,132 @@
+"""A paper's table from the data at hand, ours beside the published figures."""
+
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from coldframe.api.training import train
+from coldframe.api.transferring import transfer
+from common.config.model import ModelSettings
+from common.config.privacy import PrivacySettings
+from common.data.writing import write_csv
+from common.errors import InputError
+from common.models.base import Centralised
+from common.models.registry import build_model
+from common.plugins import anchored
+from simulations import published
+from simulations.evaluation import MEDIAN, MODEL
+from simulations.splits import DEFAULT_VALIDATION_SHARE
+
+Row = dict[str, Any]
+TUNED: dict[str, dict[str, float]] = {
+    "multvae": {"l2": 120, "learning_rate": 0.01},
+    "lightgcn": {"l2": 60, "learning_rate": 0.02},
+    "ngcf": {"l2": 60, "learning_rate": 0.01},
+    "fedmf": {"l2": 30, "learning_rate": 0.02},
+    "fedgnn": {"l2": 60, "learning_rate": 0.02},
+    "metafrs": {},
+}
+"""Each method's best point of `python -m benchmarks.method_grid`, on ML-100K's validation data."""
+_IDT_ARMS = {"base": "", "irt": "-irt", "gaussian": "-gaussian", "paper_weight": "-idt"}
+
+
+def reproduce(paper: str, *, out: str | Path | None = None, **options: Any) -> pd.DataFrame:
+    """Run the experiments of metafrs, melu or idt. `options` are those of `train` or `transfer`.
+
+    Each run gets a folder under `out`, and the table is also written there, as results.csv.
+    """
+    papers = {"metafrs": _metafrs, "melu": _melu, "idt": _idt}
+    if paper not in papers:
+        raise InputError(f"paper {paper!r}: expected {', '.join(papers)}")
+    folder = Path(out or f"runs/{paper}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
+    if (results := folder / "results.csv").exists() and not options.get("resume"):
+        raise InputError(f"{results} already exists: choose another --out")
+    frame = pd.DataFrame(papers[paper](folder, options))
+    write_csv(frame, results)
+    frame.attrs["folder"] = str(folder)
+    return frame
+
+
+def _metafrs(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
+    summaries = _trained(folder, {"data": "ml-100k", "method": ",".join(TUNED)} | options)
+    data = Path(summaries[0]["data"]["name"]).stem
+    for number, scenario in enumerate(summaries[0]["scenarios"]):
+        for summary in summaries:
+            method, ours = summary["method"], summary["scenarios"][scenario]
+            row = _row(scenario, method, ours[MODEL], "rmse") | {"mae": ours[MODEL]["mae"]}
+            theirs: tuple[float | None, ...] = (None, None)
+            if data in published.METAFRS_DATA and method in published.METAFRS:
+                theirs = published.METAFRS[method][number][published.METAFRS_DATA.index(data)]
+            yield row | dict(zip(("published_rmse", "published_mae"), theirs, strict=True))
+        for name in ("biases", "on-device", "user-mean"):
+            yield _row(scenario, name, ours[name], "rmse") | {"mae": ours[name]["mae"]}
+
+
+def _melu(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
+    summaries = _trained(folder, {"data": "ml-1m", "method": "metafrs"} | options, "melu")
+    comparable = Path(summaries[0]["data"]["name"]).stem == "ml-1m"
+    for scenario, best in zip(summaries[0]["scenarios"], published.MELU_BEST, strict=True):
+        known = {"best_known_mae": best if comparable else None}
+        for summary in summaries:
+            whole = summary["rounded"]["scenarios"][scenario]
+            unrounded = {"mae_unrounded": summary["scenarios"][scenario][MODEL]["mae"]}
+            yield _row(scenario, summary["method"], whole[MODEL], "mae") | unrounded | known
+        for name in ("biases", "on-device", MEDIAN):
+            yield _row(scenario, name, whole[name], "mae")
+
+
+def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[Row]:
+    """One run for each method in a comma list, on one split. Only the federated get any noise."""
+    if options.get("test") is not None or options.get("split", split) != split:
+        raise InputError("a paper's table has a split of its own: leave out test and split")
+    shared = {"split": split, "privacy": "none", "validation_share": DEFAULT_VALIDATION_SHARE}
+    plain = {
+        k: v for k, v in options.items() if k == "seed" or k not in PrivacySettings.model_fields
+    }
+    runs = []
+    for method in str(options["method"]).split(","):
+        model = build_model(ModelSettings(method=anchored(method)))
+        given = plain if isinstance(model, Centralised) else options
+        own = {"method": method, "out": folder / Path(method).stem}
+        runs.append(TUNED.get(method, {}) | shared | given | own)
+    summaries = [train(**run).summary for run in runs]
+    if not summaries[0]["scenarios"]:
+        raise InputError(f"{summaries[0]['data']['name']} has too few ratings to test on")
+    return summaries
+
+
+def _row(scenario: str, method: str, metrics: Mapping[str, Any], name: str) -> Row:
+    low, high = metrics[f"{name}_low"], metrics[f"{name}_high"]
+    margin = None if low is None else (high - low) / 2
+    labels = {"scenario": scenario, "method": method, "ratings": metrics["count"]}
+    return labels | {name: metrics[name], "margin": margin}
+
+
+def _idt(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
+    options = {"preset": "paper", "privacy": "paper", "picture": False} | options
+    like = options.pop("like", None)
+    target, _, source = (like or "").partition("-")
+    table = published.IDT.get(target, {})
+    if like and f"bprmf-idt-{source}" not in table:
+        raise InputError(f"option like={like!r}: expected {', '.join(_idt_pairs())}")
+    for model in [options["model"]] if "model" in options else ["bprmf", "lightgcn"]:
+        own = {"model": model, "controls": True, "out": folder / model}
+        arms = transfer(**options | own).summary["arms"]
+        for arm, suffix in _IDT_ARMS.items():
+            method, ours = model + suffix, {key: arms[arm][key] for key in published.IDT_METRICS}
+            yield {"method": method, "figures": "ours", **ours}
+            if theirs := table.get(method) or table.get(f"{method}-{source}"):
+                figures = dict(zip(published.IDT_METRICS, theirs, strict=True))
+                yield {"method": method, "figures": f"published, {like}", **figures}
+
+
+def _idt_pairs() -> list[str]:
+    return [
+        target + method.removeprefix("bprmf-idt")
+        for target, table in published.IDT.items()
+        for method in table
+        if method.startswith("bprmf-idt")
+    ]
