@@ -2,8 +2,8 @@
 
 python -m benchmarks.transfer_ideas SOURCE TARGET
 
-Each loss is tried with the source, and with a control: the same source with its items shuffled
-among its users, which keeps everyone's activity and popularity and nothing of their tastes.
+Validation items choose each loss's weight. Its control is the same source with the items shuffled
+among the users, which keeps everyone's activity and popularity and nothing of their tastes.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from common.data.reader import read_dataset
 from common.data.tables import Ratings
 from common.randomness import stream
 from common.ranking import gains
-from common.trainer import Epoch
+from common.trainer import Epoch, Snapshot
 from common.transfer.alignment import Alignment
 from common.transfer.domain import Learner, Split, filtered, histories_of, search_l2
 from simulations.transfer.verdict import METRIC, paired_test
@@ -85,14 +85,19 @@ def with_term(loss: Epoch, term: Callable[[], Tensor]) -> Epoch:
     return epoch
 
 
-def trained(
-    split: Split, seed: int, l2: float, idea: Callable[[Learner], Epoch] | None = None
-) -> Learner:
+def trained(split: Split, seed: int, l2: float, until: int | None = None) -> Learner:
     learner = Learner(split, SETTINGS, seed)
-    if idea:
-        learner.trainer.run(learner.loss(l2), until=SETTINGS.warmup_epochs)
-        learner.trainer.curve.clear()
-    learner.trainer.run(idea(learner) if idea else learner.loss(l2))
+    learner.trainer.run(learner.loss(l2), until=until)
+    if until is None:
+        learner.trainer.use_best()
+    return learner
+
+
+def continued(split: Split, seed: int, warm: Snapshot, idea: Callable[[Learner], Epoch]) -> Learner:
+    learner = Learner(split, SETTINGS, seed)
+    learner.trainer.restore(warm)
+    learner.trainer.curve.clear()
+    learner.trainer.run(idea(learner))
     learner.trainer.use_best()
     return learner
 
@@ -123,11 +128,15 @@ def compare(ratings: Ratings, sources: dict[str, Learner], seeds: int) -> None:
         split = Split.draw(histories_of(ratings), seed)
         l2, base = tuned_base(split, seed)
         models = {"base": base}
+        warm = trained(split, seed, l2, SETTINGS.warmup_epochs).trainer.snapshot()
+        fork = partial(continued, split, seed, warm)
         for idea in ideas:
-            for name, source in sources.items():
-                tried = (partial(idea, source, l2=l2, weight=weight) for weight in WEIGHTS)
-                fits = (trained(split, seed, l2, loss) for loss in tried)
-                models[f"{idea.__name__} {name}"] = max(fits, key=validation)
+            real = {w: fork(partial(idea, sources["real"], l2=l2, weight=w)) for w in WEIGHTS}
+            weight, models[f"{idea.__name__} real"] = max(
+                real.items(), key=lambda pair: validation(pair[1])
+            )
+            control = partial(idea, sources["shuffled"], l2=l2, weight=weight)
+            models[f"{idea.__name__} shuffled"] = fork(control)
         for name, learner in models.items():
             ranks.setdefault(name, []).append(split.test.sampled_ranks(learner.model.embeddings()))
     found = {name: gains(np.stack(own))[METRIC] for name, own in ranks.items()}

@@ -44,10 +44,11 @@ def main() -> None:
     parser.add_argument("target")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--releases", nargs="+", choices=RELEASES, default=list(RELEASES))
     given = parser.parse_args()
     settings = TransferConfig.build({"preset": "paper"})
     whole = histories_of(read_dataset(given.target, settings).ratings)
-    sources = {name: released(name, given.source, given.out) for name in RELEASES}
+    sources = {name: released(name, given.source, given.out) for name in given.releases}
     ranks: dict[str, list[Ints]] = {}
     for seed in range(1, given.seeds + 1):
         split = Split.draw(whole, seed)
