@@ -5,10 +5,9 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
-__version__ = "0.1.0"
-
 # Imported on first use, so that `import coldframe` loads neither torch nor Ray.
 _EXPORTS = {
+    "__version__": "common.versions",
     "InputError": "common.errors",
     "RunError": "common.errors",
     "train": "coldframe.api.training",

@@ -38,7 +38,7 @@ class ModelSettings(Settings):
     """Share of a user's ratings that form the query set of an upload."""
     max_history: int = Field(1000, ge=2)
     """A longer history is sampled down to about this many ratings for each upload."""
-    id_dropout: float = Field(0.05, ge=0, lt=1)
+    id_dropout: float = Field(0.15, ge=0, lt=1)
     """Chance that training sees an item by its features alone, as a new item is seen."""
     loss: Literal["sum", "mean"] = "sum"
     """sum weights every rating alike; mean weights every user alike, as in Eq. 4."""

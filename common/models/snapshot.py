@@ -31,6 +31,8 @@ class Snapshot:
         table, users, encoder = map(self.weights.pop, (ITEM_TABLE, USER_TABLE, ENCODER))
         self.catalogue_size = count = len(features)
         self.features = self.tensor(features).to(table.dtype)
+        if count > len(table):  # Trends are not followed past the items they were learned on.
+            self.features = self.features.clamp(*self.features[: len(table)].aminmax(dim=0))
         # In the index space of `Episodes`: with ids, by features alone, and padding.
         self.item_rows = table.new_empty(2 * count + 1, 1 + table.shape[1])
         self.item_rows[:count, 1:] = self.item_rows[count:-1, 1:] = self.features @ encoder

@@ -4,7 +4,6 @@ import math
 import secrets
 import time
 from collections import Counter, defaultdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from common.models.snapshot import Snapshot
 from common.release import Release
 from common.requests import what_trains
 from common.shards import Shards
+from common.versions import versions
 from server.loop import Record, RoundLoop, Validation
 from server.nodes import find_nodes
 from server.strategy import Hosting, MetaStrategy
@@ -63,7 +63,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
             "plan": setup.plan.model_dump(),
             "data": setup.data,
             "settings": run.settings(),
-            "versions": {name: version(name) for name in ("coldframe", "flwr", "torch", "numpy")},
+            "versions": versions(),
             "seconds": time.monotonic() - started,
         }
         run.finish(summary)

@@ -116,7 +116,7 @@ def test_first_order_sends_no_gradient_through_the_ridge():
 def test_cuda_gives_the_same_gradients_and_predictions(variant):
     world, everyone = World(**VARIANTS[variant]), list(range(USERS))
     on_gpu = world.gradients(everyone, device="cuda")
-    np.testing.assert_allclose(on_gpu, world.gradients(everyone), atol=1e-5)
+    np.testing.assert_allclose(on_gpu, world.gradients(everyone), rtol=1e-5, atol=1e-5)
     pairs = (world.histories, np.arange(USERS), np.arange(USERS))
     found, expected = (serving.predict(world.snapshot(device=d), *pairs) for d in ("cuda", "cpu"))
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -1,0 +1,163 @@
+"""The accuracy tables of the docs: `python -m benchmarks.accuracy [TABLE]...`.
+
+COLDFRAME_DATA must hold ml-100k/, ml-1m, ml-latest-small, filmtrust/ and, for the grid,
+amazon/Digital_Music_5.csv. A seed also picks the split.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import coldframe
+from benchmarks.section import header, row
+from common.config.reading import ReadSettings
+from common.data.reader import read_dataset
+from common.data.tables import Dataset
+
+Summary = dict[str, Any]
+REFERENCES = ("user-mean", "on-device", "biases")
+MECHANISMS = ("laplace", "gaussian", "privunit", "response", "central")
+EPSILONS = (0.1, 1, 4, 8, 30, 100)
+U1 = "ml-100k, u1"
+FILES = {U1: "ml-100k/u1.base", "Digital Music": "amazon/Digital_Music_5.csv"}
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "the default": {},
+    "no attention over items": {"item_attention": False},
+    "no neighbours": {"neighbours": "none"},
+    "prototype neighbours": {"neighbours": "prototypes"},
+    "no matching read-out": {"matching": False},
+    "no adaptation": {"adaptation": "none"},
+    "five gradient steps for the ridge": {"adaptation": "gradient", "second_order": False},
+    "first order": {"second_order": False},
+    "no item features": {"item_features": False},
+    "a user table": {"user_table": True},
+    "`preset=paper`": {"preset": "paper", "privacy": "paper"},
+    "`preset=paper`, rate 0.01": {"preset": "paper", "privacy": "paper", "learning_rate": 0.01},
+}
+
+
+def _file(name: str) -> Path:
+    return Path(os.environ["COLDFRAME_DATA"]) / name
+
+
+@cache
+def _dataset(name: str) -> Dataset:
+    items = _file("ml-100k/u.item") if name == U1 else None
+    return read_dataset(_file(FILES[name]) if name in FILES else name, ReadSettings(), items=items)
+
+
+def runs(name: str, seeds: int, **options: Any) -> list[Summary]:
+    options |= {"test": _file("ml-100k/u1.test")} if name == U1 else {}
+    with tempfile.TemporaryDirectory() as folder:
+        return [
+            coldframe.train(_dataset(name), seed=seed, out=f"{folder}/{seed}", **options).summary
+            for seed in range(seeds)
+        ]
+
+
+def mean(summaries: list[Summary], *keys: str) -> float:
+    found: list[Any] = summaries
+    for key in keys:
+        found = [entry[key] for entry in found]
+    return float(np.mean(found))
+
+
+def rmse(summaries: list[Summary]) -> str:
+    """The mean and, over several seeds, their standard deviation."""
+    values = [summary["metrics"]["rmse"] for summary in summaries]
+    return f"{np.mean(values):.4f}" + (f" ±{np.std(values, ddof=1):.4f}" if values[1:] else "")
+
+
+def references(summaries: list[Summary]) -> list[str]:
+    return [f"{mean(summaries, 'references', name, 'rmse'):.4f}" for name in REFERENCES]
+
+
+def budgets() -> None:
+    header("data", "privacy", "epsilon", "RMSE", "gain kept", "on-device only")
+    private = [("central", 8), ("central", 1), *((name, 8) for name in MECHANISMS[:-1])]
+    for name, split, settings in [
+        (U1, "random", private),
+        ("ml-1m", "random", private),
+        ("demo", "scenarios", [("laplace", 8)]),
+    ]:
+        best = runs(name, 3 if name == U1 else 1, split=split, privacy="none")
+        alone = mean(best, "references", "on-device", "rmse")
+        gain = alone - mean(best, "metrics", "rmse")
+        row(name, "none", "", rmse(best), "", f"{alone:.4f}")
+        for privacy, epsilon in settings:
+            found = runs(name, 3, split=split, split_seed=0, privacy=privacy, epsilon=epsilon)
+            kept = (alone - mean(found, "metrics", "rmse")) / gain
+            row(name, privacy, str(epsilon), rmse(found), f"{kept:.0%}", f"{alone:.4f}")
+
+
+def others() -> None:
+    header("data", "MetaFRS", *REFERENCES)
+    for name in ("filmtrust", "ml-latest-small", "Digital Music"):
+        for split in ("random", "scenarios"):
+            found = runs(name, 1, split=split, privacy="none")
+            row(f"{name}, {split}", rmse(found), *references(found))
+
+
+def scenarios(names: tuple[str, ...] = ("ml-100k", "ml-1m")) -> None:
+    header("data", "scenario", "ratings", "MetaFRS", *REFERENCES)
+    for name in names:
+        found = runs(name, 5, privacy="none")
+        for scenario in found[0]["scenarios"]:
+            count = mean(found, "scenarios", scenario, "model", "count")
+            scores = (mean(found, "scenarios", scenario, m, "rmse") for m in ("model", *REFERENCES))
+            row(name, scenario, f"{count:,.0f}", *(f"{score:.4f}" for score in scores))
+
+
+def ablation() -> None:
+    header("model", "ml-100k, known items", "ml-100k, new items", "filmtrust")
+    for label, options in ABLATIONS.items():
+        options = {"privacy": "none"} | options
+        (movies,) = runs("ml-100k", 1, split="scenarios", **options)
+        scores = [entry["model"] for entry in movies["scenarios"].values()]
+        pooled = (
+            np.average([m["rmse"] ** 2 for m in pair], weights=[m["count"] for m in pair]) ** 0.5
+            for pair in (scores[:2], scores[2:])
+        )
+        films = runs("filmtrust", 1, split="random", test_share=0.1, **options)
+        row(label, *(f"{value:.4f}" for value in pooled), rmse(films))
+
+
+def grid() -> None:
+    """RMSE less that of on-device only, on one split, over seeds of the noise."""
+    header("data", "privacy", *(f"epsilon {epsilon}" for epsilon in EPSILONS))
+    for name, seeds in (("ml-100k", 3), ("Digital Music", 2), ("ml-1m", 2)):
+        for privacy in MECHANISMS:
+            cells = []
+            for epsilon in EPSILONS:
+                found = runs(name, seeds, split_seed=0, privacy=privacy, epsilon=epsilon)
+                alone = mean(found, "references", "on-device", "rmse")
+                gaps = [summary["metrics"]["rmse"] - alone for summary in found]
+                cells.append(f"{np.mean(gaps):+.4f} ±{np.std(gaps, ddof=1):.4f}")
+            row(name, privacy, *cells)
+
+
+def audits() -> None:
+    keys = ("epsilon_claimed", "epsilon_lower_bound", "rated_item_auc", "popularity_auc")
+    keys += ("rating_sign_accuracy", "membership_auc")
+    header("privacy", *(key.replace("_", " ") for key in keys), "faults")
+    sound = [{"privacy": name, "epsilon": 8} for name in MECHANISMS]
+    for options in [{"privacy": "paper"}, {"privacy": "laplace", "epsilon": 1}, *sound]:
+        with tempfile.TemporaryDirectory() as folder:
+            report = coldframe.audit(coldframe.train("ml-100k", seed=0, out=folder, **options).path)
+        cells = ("none" if report[key] is None else f"{report[key]:.3f}" for key in keys)
+        row(", ".join(map(str, options.values())), *cells, "; ".join(report["faults"]) or "none")
+
+
+TABLES: dict[str, Callable[[], None]] = {
+    table.__name__: table for table in (budgets, others, scenarios, ablation, grid, audits)
+}
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or TABLES:
+        TABLES[wanted]()
