@@ -24,7 +24,7 @@ class BatchLimits:
     rows: int
 
 
-CPU_BATCHES = BatchLimits(padding=1500, rows=16_000)
+CPU_BATCHES = BatchLimits(padding=2500, rows=16_000)
 GPU_BATCHES = BatchLimits(padding=200_000, rows=500_000)
 
 
