@@ -20,8 +20,8 @@ def run(options: Options) -> list[Check]:
     ratios, differences = [], []
     for data in options.datasets:
         workload = Workload.of(data, "laplace", 128, seed=0)
+        differences.append(difference(workload))
         with workload.rounds() as together, workload.rounds() as apart:
-            differences.append(difference(workload, together))
             turns = [rates(together, apart) for _ in range(2 if options.quick else 6)][1:]
         batched, alone = map(statistics.median, zip(*turns, strict=True))
         ratios.append(batched / alone)
@@ -43,9 +43,9 @@ def rates(together: Rounds, apart: Rounds) -> tuple[float, float]:
         return batched, apart.updates_per_cpu_second(2)
 
 
-def difference(workload: Workload, rounds: Rounds) -> float:
+def difference(workload: Workload) -> float:
     users = of_every_length(workload.experiment.training_histories(), 64)
-    cohort = cohort_of(workload, rounds, users, away_from_start(rounds))
+    cohort = cohort_of(workload, users, away_from_start(workload))
     batched = gradients(cohort)
     with one_at_a_time():
         if len(list(cohort.updates())) != len(users):

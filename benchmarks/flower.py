@@ -11,6 +11,7 @@ from flwr.app import ArrayRecord, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
+from benchmarks.same_model import unhosted
 from benchmarks.section import Check, Options, at_least, header, row, timed
 from benchmarks.workload import Workload
 from common.config.base import EngineSettings
@@ -53,8 +54,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
 def stock_rounds(grid: Grid, workload: Workload, count: int) -> list[float]:
     plan, ends = workload.setup.plan, []
     cohort = round(plan.users / plan.rounds_per_pass)
-    with workload.rounds() as ours:
-        initial = ArrayRecord([ours.strategy.learner.state["parameters"]])
+    initial = ArrayRecord([unhosted(workload).learner.state["parameters"]])
     strategy = FedAvg(
         fraction_train=cohort / plan.users,
         fraction_evaluate=0.0,

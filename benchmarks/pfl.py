@@ -106,7 +106,7 @@ def race(
 def write_job(workload: Workload, rounds: Rounds, path: Path) -> dict[str, Any]:
     """Store the data and the parameters, and return the rest of what the peer must know."""
     settings, layout = workload.setup.settings, rounds.strategy.layout
-    histories, parameters = workload.experiment.training_histories(), away_from_start(rounds)
+    histories, parameters = workload.experiment.training_histories(), away_from_start(workload)
     np.savez(
         path,
         parameters=parameters,
@@ -114,7 +114,7 @@ def write_job(workload: Workload, rounds: Rounds, path: Path) -> dict[str, Any]:
         offsets=histories.rated.offsets,
         items=histories.rated.members.astype(np.int64),
         ratings=histories.ratings,
-        **known_answers(workload, rounds, parameters),
+        **known_answers(workload, parameters),
     )
     shapes = layout.shapes.items()
     return settings.model_dump(include={"query_share", "max_history", "id_dropout"}) | {
@@ -126,11 +126,11 @@ def write_job(workload: Workload, rounds: Rounds, path: Path) -> dict[str, Any]:
     }
 
 
-def known_answers(workload: Workload, rounds: Rounds, parameters: Floats) -> dict[str, Any]:
+def known_answers(workload: Workload, parameters: Floats) -> dict[str, Any]:
     """Episodes of users from the shortest history to the longest, and our gradient for each."""
     histories, setup = workload.experiment.training_histories(), workload.setup
     users, count = of_every_length(histories, 8), len(workload.experiment.trained_features)
-    arrays = {"gradients": gradients(cohort_of(workload, rounds, users, parameters))}
+    arrays = {"gradients": gradients(cohort_of(workload, users, parameters))}
     for at, user in enumerate(users[:, None]):
         support, query = draw_sets(
             histories, user, setup.settings, count, setup.plan.public_seed, 0

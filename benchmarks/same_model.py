@@ -2,24 +2,32 @@
 
 import numpy as np
 
-from benchmarks.workload import Rounds, Workload
+from benchmarks.workload import Workload
 from client.cohort import Cohort, NodeData
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
+from server.strategy import Hosting, MetaStrategy
 
 
-def away_from_start(rounds: Rounds) -> Floats:
+def unhosted(workload: Workload) -> MetaStrategy:
+    """The strategy before its first round, with no nodes."""
+    setup, nowhere = workload.setup, Hosting([], np.zeros(0, dtype=np.int64))
+    return MetaStrategy(setup.settings, setup.plan, workload.experiment.trained_features, nowhere)
+
+
+def away_from_start(workload: Workload) -> Floats:
     """Many weights start at zero, where a wrong gradient could pass for the right one."""
-    parameters = rounds.strategy.learner.state["parameters"]
+    parameters = unhosted(workload).learner.state["parameters"]
     shift = np.random.default_rng(0).standard_normal(len(parameters), dtype=np.float32)
     moved: Floats = parameters + 0.05 * shift
     return moved
 
 
-def cohort_of(workload: Workload, rounds: Rounds, users: Ints, parameters: Floats) -> Cohort:
+def cohort_of(workload: Workload, users: Ints, parameters: Floats) -> Cohort:
     experiment = workload.experiment
     data = NodeData(experiment.training_histories(), experiment.trained_features)
-    return Cohort(data, rounds.strategy.request(0)[0], {"parameters": parameters, "users": users})
+    request, _ = unhosted(workload).request(0)
+    return Cohort(data, request, {"parameters": parameters, "users": users})
 
 
 def of_every_length(histories: Histories, count: int) -> Ints:

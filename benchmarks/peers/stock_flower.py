@@ -7,6 +7,7 @@ import torch
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
+from benchmarks.same_model import unhosted
 from benchmarks.workload import Workload
 from client.cohort import Cohort, NodeData
 from common.requests import Request
@@ -20,8 +21,7 @@ def loaded() -> tuple[NodeData, Request]:
     torch.set_num_threads(1)
     workload = Workload.of("ml-100k", "none", 128)
     data = NodeData(workload.experiment.training_histories(), workload.experiment.trained_features)
-    with workload.rounds() as rounds:
-        return data, rounds.strategy.request(0)[0]
+    return data, unhosted(workload).request(0)[0]
 
 
 @app.train()
