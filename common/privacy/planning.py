@@ -28,6 +28,7 @@ _UPLOAD_CHOICES = (1, 2, 3, 4, 6, 8, 12, 16)
 # A rating falls on an item this many times as popular as the mean item.
 _SKEW = 2.5
 _MOST_RATED_IN_SAMPLE = 5.0
+_LONGEST_SAMPLE = 512
 
 
 def typical_history(items: int) -> float:
@@ -162,7 +163,7 @@ def _choices(settings: TrainConfig, budget: Budget, users: int, items: int) -> l
         variance = max(budget.noise_variance(users, 2 * items), 1e-12)
         choices.append(_Choice(budget, 0, budget.steps * (uploads * share) ** 2 / variance))
     if sampled and isinstance(mechanism := budget.mechanism, SignMechanism):
-        most = min(items, math.ceil(_MOST_RATED_IN_SAMPLE / density), 2000)
+        most = min(items, math.ceil(_MOST_RATED_IN_SAMPLE / density), _LONGEST_SAMPLE)
         sizes = np.unique(np.geomspace(1, most, 24).round().astype(int)).tolist()
         for size in [min(settings.sample_size, items)] if settings.sample_size else sizes:
             chosen = typical / (1 + size * density)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -119,3 +120,15 @@ def test_memory_is_flat_over_300_rounds(train_small, monkeypatch):
     finally:
         tracemalloc.stop()
     assert (min(held[-50:]) - min(held[50:100])) / 200 < summary["bytes_per_upload"] / 10
+
+
+@pytest.mark.slow
+def test_memory_follows_the_rows_of_100_000_users_by_a_million_items(tmp_path):
+    items = np.arange(1_000_000)
+    table = np.column_stack([items % 100_000, items + 10**9, 1 + items * 7 % 5])
+    np.savetxt(tmp_path / "ratings.csv", table, "%d", ",", header="user,item,rating", comments="")
+    flags = ["--data", tmp_path / "ratings.csv", "--rounds=2", "--out", tmp_path / "run"]
+    process = subprocess.Popen([sys.executable, "-m", "coldframe", "train", *flags])
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    assert usage.ru_maxrss < 5 * 2**20  # KiB; one bit for each pair would be 12 GB
