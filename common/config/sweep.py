@@ -25,6 +25,8 @@ class SweepSettings(StudySettings):
     """Folder of the sweep. The same command continues a sweep that was cut short."""
     resume: bool = False
     """Continue the sweep in the folder out, with the options that it began with."""
+    audit: bool = False
+    """Audit each setting's first seed, for the report. A finished sweep can be given this later."""
     engine: Literal["ray", "local"] = "ray"
     """ray runs trials side by side; local runs them in turn, in this process."""
     address: str | None = Field(None, pattern=r"^(auto|[^/\s]+:\d{1,5})$")

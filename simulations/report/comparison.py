@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from statistics import fmean
 
 from simulations.report.charts import Chart, Style, category_axis, lay_out, log_axis
@@ -155,13 +156,17 @@ class Comparison:
         return Section("Settings tried", text, charts, [Table.of("settings", rows)])
 
     def _along(self, axis: str, metric: str, validation: Measure) -> Chart | None:
-        """Each line at its largest epsilon, with the other tuned settings as they were picked."""
+        """Each line at its largest epsilon, with the other tuned settings as they were picked.
+
+        Settings share their splits, so an interval over the splits would say nothing of a gap.
+        """
         tried = {
             best.label: {
-                point.runs[0].tuned[axis]: point.of(validation)
+                point.runs[0].tuned[axis]: replace(score, margin=None)
                 for point in self.all_points
                 if point.label == best.label and point.runs[0].tuned.get(axis) is not None
                 if point.runs[0].tuned | {axis: 0} == best.runs[0].tuned | {axis: 0}
+                if (score := point.of(validation))
             }
             for best in self.loosest
         }
@@ -169,12 +174,15 @@ class Comparison:
         names = [f"{value:g}" if isinstance(value, float) else str(value) for value in values]
         series = {k: [(values.index(v), e) for v, e in found.items()] for k, found in tried.items()}
         x, y_label = category_axis(axis, names), f"validation {metric}"
-        return lay_out(f"tuning-{axis}", "", x, y_label, series, self.styles)
+        return lay_out(f"tuning-{Path(axis).name}", "", x, y_label, series, self.styles)
 
     def attacks(self) -> Section:
-        audited = [point for point in self.points if any(run.audit for run in point.runs)]
+        audited = [point for point in self.all_points if any(run.audit for run in point.runs)]
         if not audited:
-            text = "Nothing is audited yet: run `coldframe audit RUN`, and then `coldframe report`."
+            text = (
+                "Nothing is audited yet. Run `coldframe audit RUN` and then `coldframe report`, "
+                "or give a sweep `--audit`."
+            )
             return Section("Attack success", text)
 
         def found(key: str) -> Measure:

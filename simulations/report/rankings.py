@@ -46,6 +46,7 @@ def ranking_sections(runs: Sequence[Shown]) -> Iterator[Section | None]:
         shown.against_epsilon("accuracy", "", f"test {_METRIC}", _score(), levels),
         shown.against_epsilon("gain", "", f"{_METRIC} above base", _gain),
     ]
+    charts = charts if shown.points[1:] else charts[:1]
     references = {label: _columns(arm) for label, arm in _REFERENCES.items()}
     table = shown.table("accuracy", _columns("chosen") | {"above base": _gain}, references)
     text = (

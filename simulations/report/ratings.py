@@ -133,8 +133,8 @@ def _scenarios(shown: Comparison) -> Section | None:
         _across(
             shown,
             "scenarios",
-            ("users / items", "test RMSE"),
-            {name: " / ".join(name.split()[::2]) for name in names},
+            ("what is new", "test RMSE"),
+            dict(zip(names, ("neither", "users", "items", "both"), strict=True)),
             lambda who, name: _score(who, "rmse", "scenarios", name),
             list(REFERENCES),
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+from common.plugins import is_plugin
 from common.privacy.budget import Budget
 from common.privacy.mechanisms.additive import SENSITIVITY
 from common.privacy.statement import Statement
@@ -71,7 +72,7 @@ def compose(charges: Sequence[Charge]) -> dict[str, Any]:
     for statement, budget in charges:
         assert statement.epsilon is not None
         step = statement.epsilon_per_upload or statement.epsilon
-        if budget and step <= _WIDEST_STEP and not statement.declared_by_plugin:
+        if budget and step <= _WIDEST_STEP and not is_plugin(budget.privacy):
             exact[budget] += 1
             exact_sum += statement.epsilon
         else:

@@ -19,7 +19,7 @@ from common.config.train import DataSettings, OptimiserSettings, TrainConfig
 from common.config.transfer import TransferConfig
 from common.data.downloads import resolve
 from common.errors import InputError
-from common.plugins import anchored
+from common.plugins import anchored, is_plugin
 from common.privacy.mechanisms import local_mechanism
 from simulations.engines.tasks import settings_class
 
@@ -97,6 +97,12 @@ def _as_text(key: str, value: Any) -> str:
             return text  # A known name, which is read once and handed to the trials.
         return str(resolve(text).absolute())
     return anchored(text) if key in ("privacy", "method") else text
+
+
+def plugin_files(options: Options) -> list[str]:
+    return [
+        name for key in ("privacy", "method") for name in options.get(key, []) if is_plugin(name)
+    ]
 
 
 def make_grid(options: Options, study: StudySettings) -> Grid:

@@ -1,10 +1,13 @@
 """A sweep's data: read and checked once, before any trial, and then handed to each."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from common.config.reading import ReadSettings
 from common.config.train import TrainConfig
@@ -12,7 +15,7 @@ from common.config.transfer import TransferConfig
 from common.data.reader import read_dataset, read_ratings, require_values
 from common.data.tables import Ratings
 from common.transfer.feature_set import FeatureSet, is_feature_file
-from simulations.sweep.grid import FILES, Grid, Trial
+from simulations.sweep.grid import FILES, Grid, Options, Trial, plugin_files
 
 
 @dataclass
@@ -23,9 +26,11 @@ class Inputs:
     frames: Mapping[str, Any]
     loaded: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def read(self) -> str:
-        """Fill `loaded`, and return a hash of all the ratings."""
+    def read(self, options: Options) -> str:
+        """Fill `loaded`, and return a hash of all that a resumed sweep must find unchanged."""
         self._digest = hashlib.sha256()
+        for file in plugin_files(options):
+            self._digest.update(Path(file).read_bytes())
         read = self._for_train if self.grid.task == "train" else self._for_transfer
         for trial in self.grid.trials:
             if (key := input_key(trial)) not in self.loaded:
@@ -40,6 +45,8 @@ class Inputs:
         )
         require_values(dataset.ratings, dataset.name)
         self._note(dataset.ratings)
+        for side in filter(None, (dataset.items, dataset.trust)):
+            self._digest.update(json.dumps(vars(side), default=np.ndarray.tolist).encode())
         if test is not None:
             self._note(read_ratings(test, settings))
         return {"data": dataset, "test": test, "items": None, "social": None}

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from common.config.sweep import StudySettings, SweepSettings
+from common.consent import allow, require_allowed
 from common.data.writing import write_csv
 from common.errors import InputError
 from simulations.progress import Progress
 from simulations.sweep.cost import study_cost
-from simulations.sweep.grid import Grid, Options, make_grid, slowest_first
+from simulations.sweep.grid import Grid, Options, make_grid, plugin_files, slowest_first
 from simulations.sweep.inputs import Inputs, input_key
 from simulations.sweep.results import results_frame, trial_records
 from simulations.sweep.running import check_resources, run_jobs
@@ -26,7 +27,11 @@ def completed(settings: SweepSettings, options: Options) -> tuple[StudySettings,
     folder = StudyFolder(Path(settings.out).expanduser())
     stored = folder.settings() if settings.resume and folder.begun else {}
     own = settings.model_dump(include=set(StudySettings.model_fields), exclude_unset=True)
-    return StudySettings.build(stored.get("sweep", {}) | own), stored.get("options", {}) | options
+    for file in plugin_files(options):
+        allow(file)
+    options = stored.get("options", {}) | options
+    require_allowed(*plugin_files(options))
+    return StudySettings.build(stored.get("sweep", {}) | own), options
 
 
 def run_study(
@@ -63,7 +68,7 @@ def _begin(out: str, own: StudySettings, options: Options, inputs: Inputs) -> St
     study = StudyFolder(Path(out).expanduser().resolve())
     asked = {"sweep": own.model_dump(), "options": options}
     if not study.begun:
-        return StudyFolder.begin(out, asked | {"data_hash": inputs.read()}, resume=False)
+        return StudyFolder.begin(out, asked | {"data_hash": inputs.read(options)}, resume=False)
     stored = study.settings()
     if "options" not in stored:
         raise InputError(f"{study.path} holds a run, not a sweep: choose another --out")
@@ -75,8 +80,9 @@ def _begin(out: str, own: StudySettings, options: Options, inputs: Inputs) -> St
                 f"{study.path} holds a sweep with {key}="
                 f"{','.join(was) if isinstance(was, list) else was}: choose another --out"
             )
-    if inputs.read() != stored["data_hash"]:
-        raise InputError(f"the data has changed since {study.path} began: choose another --out")
+    if inputs.read(options) != stored["data_hash"]:
+        changed = "the data or a plug-in" if plugin_files(options) else "the data"
+        raise InputError(f"{changed} has changed since {study.path} began: choose another --out")
     return study
 
 
@@ -90,12 +96,13 @@ def _run_unfinished(
 ) -> dict[str, str]:
     """The cause of each trial that failed."""
     threads = min(max(1, int(settings.cpus_per_trial)), os.cpu_count() or 1)
-    resources = (threads, settings.gpus_per_trial > 0)
-    jobs = [
-        (Job(grid.task, study, trial.name, trial.values, *resources, seed), input_key(trial))
-        for trial in slowest_first(grid.trials)
-        if not study.trial(trial.name).finished
-    ]
+    jobs = []
+    for trial in slowest_first(grid.trials):
+        audit = settings.audit and trial.seed == grid.trials[0].seed
+        gpu = settings.gpus_per_trial > 0
+        job = Job(grid.task, study, trial.name, trial.values, threads, gpu, seed, audit)
+        if not job.run.finished or job.lacks_audit:
+            jobs.append((job, input_key(trial)))
     errors: dict[str, str] = {}
     done = len(grid.trials) - len(jobs)
 
@@ -106,7 +113,8 @@ def _run_unfinished(
             print(f"{name} on {place}: {failure or 'finished'}", file=log)
         if failure:
             errors[name] = failure.partition("\n")[0]
-            warnings.warn(f"trial {name} failed: {errors[name]}", stacklevel=2)
+            step = "the audit of" if study.trial(name).finished else "trial"
+            warnings.warn(f"{step} {name} failed: {errors[name]}", stacklevel=2)
         progress(done, len(grid.trials), name)
 
     if jobs:

@@ -17,6 +17,7 @@ from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
 from common.errors import InputError, RunError
 from common.runs import RunFolder
+from common.storage import write_json
 
 # All that a private release depends on, beside the source's data and the noise.
 _RELEASE_SETTINGS = {"epsilon", "delta", "dim", "rows", "users_over", *ReadSettings.model_fields}
@@ -46,6 +47,18 @@ class Job:
     threads: int
     gpu: bool
     release_seed: int | None
+    audit: bool
+
+    @property
+    def run(self) -> RunFolder:
+        return self.study.trial(self.name)
+
+    @property
+    def lacks_audit(self) -> bool:
+        """A finished run in which nothing was sent has nothing to audit."""
+        if not self.audit or (self.run.private / "audit.json").exists():
+            return False
+        return bool(self.run.summary().get("sources") or self.run.summary()["rounds"])
 
 
 def run_job(job: Job, inputs: Mapping[str, Any]) -> str | None:
@@ -53,8 +66,10 @@ def run_job(job: Job, inputs: Mapping[str, Any]) -> str | None:
     try:
         # A worker that Ray has given up on may not have died yet.
         with _exclusive(job.study.work / f"{job.name}.lock"):
-            if not job.study.trial(job.name).finished:
+            if not job.run.finished:
                 _run(job, inputs)
+            if job.lacks_audit:
+                _audit(job, inputs)
     except Exception as error:
         kind = "" if isinstance(error, InputError | RunError) else f"{type(error).__name__}: "
         return f"{kind}{' '.join(str(error).split())}\n{traceback.format_exc()}"
@@ -68,7 +83,7 @@ def _run(job: Job, inputs: Mapping[str, Any]) -> None:
 
     # Ray schedules on the GPUs it was told of, whether or not they exist.
     cuda = job.gpu and torch.cuda.is_available()
-    out = str(job.study.trial(job.name).path)
+    out = str(job.run.path)
     values = job.values | {"out": out, "resume": True, "cpus_per_node": job.threads}
     if job.task == "train":
         training = TrainConfig.build(values | {"gpus_per_node": float(cuda)})
@@ -83,8 +98,12 @@ def _run(job: Job, inputs: Mapping[str, Any]) -> None:
 def _prepare_training(job: Job, settings: TrainConfig, inputs: Mapping[str, Any]) -> Path:
     from simulations.training.preparing import TrainFolder, prepare
 
-    run = TrainFolder(job.study.trial(job.name).path)
-    if run.prepared and (plan := run.setup().plan).budget.guaranteed and plan.seed is None:
+    run = TrainFolder(job.run.path)
+    if (
+        run.prepared
+        and (plan := run.setup(checked=True).plan).budget.guaranteed
+        and plan.seed is None
+    ):
         # Resuming would skip the rounds that were charged and lost, and so bias this point.
         job.study.abandoned.mkdir(exist_ok=True)
         run.path.rename(aside := job.study.abandoned / f"{job.name}.{secrets.token_hex(4)}")
@@ -114,6 +133,18 @@ def _prepare_transfer(job: Job, settings: TransferConfig, inputs: Mapping[str, A
                 release(ratings, request, key=int(name, 16)).save(shared)
         FeatureSet.load(shared).save(run.features(number))
     return run.path
+
+
+def _audit(job: Job, inputs: Mapping[str, Any]) -> None:
+    from simulations.audit import FORMAT_VERSION, audit_run
+    from simulations.report.page import write_or_warn
+    from simulations.transfer.audit import audit_transfer
+
+    if job.task == "train":
+        audit_run(job.run.path, inputs)
+    else:
+        write_json(job.run.private / "audit.json", audit_transfer(job.run.path), FORMAT_VERSION)
+    write_or_warn(job.run.path)
 
 
 @contextmanager
