@@ -1,6 +1,8 @@
 """Wall seconds of every command, through the command line, the Python API and `flwr run`."""
 
+import traceback
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -63,14 +65,31 @@ def run(options: Options) -> list[Check]:
     heavy = heavy_imports("--help") | heavy_imports("inspect", small / "ratings.csv")
     header("command", "data", "command line", "Python API", "`flwr run`")
     row("--help", "", f"{command_line('--help').seconds:.1f}", "", "")
+    failures = 0
     for data in [str(small)] if options.quick else options.datasets:
         folder = options.scratch / f"{Path(data).name}-runs"
         ways = (commands(data, folder, folder / out) for out in ("", "api", "flower"))
         for typed, called, flower in zip(*ways, strict=True):
-            times = [command_line(*typed.arguments()).seconds, timed(called.call)]
+            calls: list[Callable[[], object]] = [
+                partial(command_line, *typed.arguments()),
+                called.call,
+            ]
             if flower.name in FLOWER_TASKS:
-                times.append(timed(partial(flwr_run, flower.name, flower.flags | flower.settings)))
-            cells = [f"{seconds:.1f}" for seconds in times] + [""] * (3 - len(times))
+                calls.append(partial(flwr_run, flower.name, flower.flags | flower.settings))
+            cells = [*map(seconds_of, calls), ""][:3]
             row(typed.name, Path(data).name, *cells)
+            failures += cells.count("failed")
     name = "`--help` and `inspect` on a small file import neither torch nor Ray"
-    return [Check(name, ", ".join(sorted(heavy)) or "neither", not heavy, any_size=True)]
+    return [
+        Check("every command runs", f"{failures} failed", not failures, any_size=True),
+        Check(name, ", ".join(sorted(heavy)) or "neither", not heavy, any_size=True),
+    ]
+
+
+def seconds_of(call: Callable[[], object]) -> str:
+    """One failure, such as Ray not starting on a busy machine, must not cost the whole table."""
+    try:
+        return f"{timed(call):.1f}"
+    except Exception:
+        traceback.print_exc()
+        return "failed"

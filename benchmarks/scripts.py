@@ -22,7 +22,7 @@ def idt(options: Options) -> list[Check]:
 
 
 def sweep(options: Options) -> list[Check]:
-    return call("a sweep", "sweep")
+    return call("a sweep on two cores against one", "sweep", *["--quick"] * options.quick)
 
 
 def call(name: str, module: str, *arguments: str) -> list[Check]:
