@@ -102,7 +102,7 @@ def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> di
     experiment, held = scorer.experiment, scorer.histories
     whole = {name: _nearest(experiment, found + shift) for name, found in predictions.items()}
     medians = pd.Series(held.ratings).groupby(np.repeat(np.arange(len(held)), held.sizes)).median()
-    whole[MEDIAN] = experiment.scale.from_model(medians.loc[scorer.users].to_numpy())
+    whole[MEDIAN] = experiment.scale.from_model(medians.reindex(scorer.users).to_numpy())
     places = experiment.scenario_of(scorer.chosen)
     scenarios = {
         scenario: {

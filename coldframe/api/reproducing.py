@@ -26,8 +26,8 @@ TUNED: dict[str, dict[str, float]] = {
     "lightgcn": {"l2": 60, "learning_rate": 0.02},
     "ngcf": {"l2": 60, "learning_rate": 0.01},
     "fedmf": {"l2": 30, "learning_rate": 0.02},
-    "fedgnn": {"l2": 60, "learning_rate": 0.02},
-    "metafrs": {},
+    "fedgnn": {"l2": 30, "learning_rate": 0.02},
+    "metafrs": {"l2": 60, "learning_rate": 0.02},
 }
 """Each method's best point of `python -m benchmarks.method_grid`, on ML-100K's validation data."""
 _IDT_ARMS = {"base": "", "irt": "-irt", "gaussian": "-gaussian", "paper_weight": "-idt"}
@@ -82,11 +82,13 @@ def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[Row]:
     """One run for each method in a comma list, on one split. Only the federated get any noise."""
     if options.get("test") is not None or options.get("split", split) != split:
         raise InputError("a paper's table has a split of its own: leave out test and split")
+    if isinstance(data := options["data"], str | Path) and Path(data).resolve() == folder.resolve():
+        raise InputError(f"--out {folder} would be taken for the data: choose another name")
     shared = {"split": split, "privacy": "none", "validation_share": DEFAULT_VALIDATION_SHARE}
     plain = {
         k: v for k, v in options.items() if k == "seed" or k not in PrivacySettings.model_fields
     }
-    runs = []
+    runs: list[Row] = []
     for method in str(options["method"]).split(","):
         model = build_model(ModelSettings(method=anchored(method)))
         given = plain if isinstance(model, Centralised) else options
@@ -106,14 +108,14 @@ def _row(scenario: str, method: str, metrics: Mapping[str, Any], name: str) -> R
 
 
 def _idt(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
-    options = {"preset": "paper", "privacy": "paper", "picture": False} | options
+    options = {"preset": "paper", "privacy": "paper", "picture": False, **options}
     like = options.pop("like", None)
     target, _, source = (like or "").partition("-")
     table = published.IDT.get(target, {})
     if like and f"bprmf-idt-{source}" not in table:
         raise InputError(f"option like={like!r}: expected {', '.join(_idt_pairs())}")
     for model in [options["model"]] if "model" in options else ["bprmf", "lightgcn"]:
-        own = {"model": model, "controls": True, "out": folder / model}
+        own: Row = {"model": model, "controls": True, "out": folder / model}
         arms = transfer(**options | own).summary["arms"]
         for arm, suffix in _IDT_ARMS.items():
             method, ours = model + suffix, {key: arms[arm][key] for key in published.IDT_METRICS}
