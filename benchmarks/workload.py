@@ -37,7 +37,9 @@ class Workload:
         grid, features = grid or LocalGrid(), self.experiment.trained_features
         with tempfile.TemporaryDirectory() as folder:
             histories = self.experiment.training_histories()
-            hosting = host(find_nodes(grid), histories, features, Shards(Path(folder)))
+            hosting = host(
+                find_nodes(grid), histories, features, Shards(Path(folder)), self.setup.plan
+            )
             yield Rounds(
                 MetaStrategy(self.setup.settings, self.setup.plan, features, hosting), grid
             )

@@ -56,8 +56,8 @@ def _indexed(dataset: Dataset, settings: TrainConfig) -> Experiment:
     declared = Catalogue.of(table)
     catalogue = declared.covering(ratings.item_ids)
     user_ids = ratings.user_ids
-    if trust:
-        user_ids = np.sort(with_missing(user_ids, np.concatenate([trust.trusters, trust.trustees])))
+    if trust:  # Not trustees: one user's private edges must not change the roster.
+        user_ids = np.sort(with_missing(user_ids, trust.trusters))
     users = positions(ratings.user_ids, user_ids)[ratings.users]
     items = positions(ratings.item_ids, catalogue.ids)[ratings.items]
     order = np.argsort(users.astype(np.int64) << 32 | items, kind="stable")

@@ -36,6 +36,8 @@ class BudgetSettings(Settings):
     def _check_budget(self) -> Self:
         if self.epsilon is not None and self.noise_multiplier is not None:
             raise ValueError("give epsilon or noise_multiplier, not both")
+        if self.noise_multiplier and self.noise_multiplier < 1e-9:
+            raise ValueError("option noise_multiplier: expected 0, or at least 1e-9")
         if not self.private and self.epsilon is not None:
             raise ValueError(f"option epsilon: privacy={self.privacy} has no guarantee to give")
         if self.privacy == "none" and self.noise_multiplier:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from typing import Any
 
 from common.errors import InputError
 
@@ -38,7 +39,7 @@ def pure_epsilon(epsilon_per_upload: float, uploads: int, delta: float) -> float
     loss = privacy_loss_distribution.from_privacy_parameters(
         common.DifferentialPrivacyParameters(epsilon_per_upload, 0), epsilon_per_upload
     )
-    composed = float(loss.self_compose(uploads).get_epsilon_for_delta(delta))
+    composed = _epsilon_of(loss.self_compose(uploads), uploads, delta)
     return min(composed, uploads * epsilon_per_upload)
 
 
@@ -52,7 +53,7 @@ def laplace_epsilon(per_upload: float, uploads: int, delta: float) -> float:
     loss = privacy_loss_distribution.from_laplace_mechanism(
         1 / per_upload, value_discretization_interval=per_upload / 256
     )
-    composed = float(loss.self_compose(uploads).get_epsilon_for_delta(delta))
+    composed = _epsilon_of(loss.self_compose(uploads), uploads, delta)
     return min(composed, uploads * per_upload)
 
 
@@ -80,8 +81,8 @@ def _subsampled_epsilon(events: tuple[GaussianSteps, ...], delta: float) -> floa
     renyi.history = [(event.noise_multiplier, event.sample_rate, event.steps) for event in events]
     with warnings.catch_warnings(action="ignore"):  # about the range of orders
         loose = float(renyi.get_epsilon(delta, alphas=[1.1, 1.5, 2, 3, 5, 8, 16, 32, 128, 1024]))
-    if min(event.noise_multiplier for event in events) < 0.05:
-        return loose  # the loss distribution is too wide to hold
+    if loose <= 0 or min(event.noise_multiplier for event in events) < 0.05:
+        return max(loose, 0.0)  # the loss distribution is too narrow or too wide to hold
     steps = sum(event.steps for event in events)
     losses = (
         privacy_loss_distribution.from_gaussian_mechanism(
@@ -92,7 +93,13 @@ def _subsampled_epsilon(events: tuple[GaussianSteps, ...], delta: float) -> floa
         for event in events
     )
     composed = reduce(lambda first, second: first.compose(second), losses)
-    return min(loose, float(composed.get_epsilon_for_delta(delta)))
+    return min(loose, _epsilon_of(composed, steps, delta))
+
+
+def _epsilon_of(loss: Any, steps: int, delta: float) -> float:
+    """Composing by FFT can lose about 1e-15 of mass a step, which is taken out of delta."""
+    left = delta - steps * 1e-15
+    return float(loss.get_epsilon_for_delta(left)) if left > 0 else math.inf
 
 
 def calibrate(epsilon_of_noise: Callable[[float], float], epsilon: float) -> float:

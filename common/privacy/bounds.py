@@ -1,11 +1,17 @@
 """What an attack's successes prove about epsilon."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
 
 from common.arrays import Floats
+
+CONFIDENCE = 0.999
+"""High, since a bound above the claim is reported as a fault."""
+NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a fault."
 
 
 def epsilon_lower_bound(
@@ -40,3 +46,14 @@ def distinguishing_bound(
     tails = np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 16)).tolist()
     thresholds = [float(rehearsal.mean()), *tails]
     return bound(counted, max(thresholds, key=lambda threshold: bound(rehearsal, threshold)))
+
+
+def overrun_claims(report: Mapping[str, Any]) -> list[str]:
+    """The faults in an audit's report, at the run's own epsilon and at epsilon 1."""
+    audited = {"the run's noise": report, "noise for epsilon 1": report.get("at_epsilon_1")}
+    return [
+        f"{name} leaks epsilon {found['epsilon_lower_bound']:.3g} or more, against a claim of "
+        f"{found['epsilon_claimed']:.3g}"
+        for name, found in audited.items()
+        if found and found["epsilon_lower_bound"] > found["epsilon_claimed"]
+    ]

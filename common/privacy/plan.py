@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from common.arrays import Floats, Ints
 from common.privacy.budget import Budget
 from common.privacy.noise import Noise
-from common.privacy.statement import Statement
+from common.privacy.statement import UNPROTECTED, Statement
 from common.randomness import secret_stream, stream
 
 
@@ -68,10 +68,13 @@ class Plan(BaseModel):
         return total
 
     def statement(self, unreleasable_because: tuple[str, ...]) -> Statement:
-        return self.budget.statement(
+        statement = self.budget.statement(
             public=("the catalogue and its features", "the rating scale", "the roster of users"),
-            releasable=self.budget.guaranteed and not unreleasable_because,
-            unreleasable_because=unreleasable_because,
+        )
+        unprotected = [UNPROTECTED] if statement.epsilon is None else []
+        because = tuple(dict.fromkeys([*unprotected, *unreleasable_because]))
+        return statement.model_copy(
+            update={"releasable": not because, "unreleasable_because": because}
         )
 
     def sent_size(self, size: int) -> int:

@@ -1,11 +1,18 @@
 """What a run promises, in a form that is both stored and read aloud."""
 
+from decimal import ROUND_CEILING, Context
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 SEEDED = "it was seeded, and the seed regenerates the noise"
 UNPROTECTED = "it has no privacy guarantee"
+
+
+def rounded_up(bound: float, digits: int = 4) -> str:
+    """An upper bound stays one when it is shown."""
+    shown = Context(digits, ROUND_CEILING).create_decimal(f"{bound:.12g}")
+    return f"{float(shown):g}"
 
 
 class Statement(BaseModel):
@@ -35,20 +42,22 @@ class Statement(BaseModel):
         if self.epsilon is None:
             return f"{self.mechanism}: no guarantee"
         declared = ", as declared by the plug-in" if self.declared_by_plugin else ""
-        return (
-            f"{self.mechanism}: epsilon {self.epsilon:.4g} at delta {self.delta:.3g}"
-            f" over the whole run{declared}"
-        )
+        spent = f"epsilon {rounded_up(self.epsilon)} at delta {rounded_up(self.delta or 0, 3)}"
+        return f"{self.mechanism}: {spent} over the whole run{declared}"
 
     def facts(self) -> dict[str, str]:
         """The statement as labelled sentences."""
         facts = {"Privacy": self.headline()}
         if self.epsilon is not None:
             if self.epsilon_per_upload is not None:
-                pure = "" if self.pure_epsilon is None else f"; {self.pure_epsilon:.4g} at delta 0"
+                pure = (
+                    ""
+                    if self.pure_epsilon is None
+                    else f"; {rounded_up(self.pure_epsilon)} at delta 0"
+                )
                 facts["Uploads"] = (
                     f"at most {self.uploads_per_user} a user, "
-                    f"epsilon {self.epsilon_per_upload:.4g} each{pure}"
+                    f"epsilon {rounded_up(self.epsilon_per_upload)} each{pure}"
                 )
             facts |= {
                 "Protects": self.unit,

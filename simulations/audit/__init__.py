@@ -8,6 +8,7 @@ from typing import Any
 from common.config.model import ModelSettings
 from common.config.train import TrainConfig
 from common.errors import InputError
+from common.privacy.bounds import NOTE
 from common.release import Release
 from common.requests import Request, Shares
 from common.storage import write_json
@@ -18,7 +19,6 @@ from simulations.experiment import Experiment
 from simulations.training.preparing import Setup, TrainFolder, prepare, read_experiment
 
 FORMAT_VERSION = 1
-NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a fault."
 
 
 def audit_run(folder: Path, sources: Mapping[str, Any]) -> dict[str, Any]:

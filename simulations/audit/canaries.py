@@ -8,13 +8,17 @@ import torch
 
 from common.arrays import Floats
 from common.config.privacy import BudgetSettings
-from common.privacy.bounds import distinguishing_bound, epsilon_lower_bound
+from common.privacy.bounds import (
+    CONFIDENCE,
+    distinguishing_bound,
+    epsilon_lower_bound,
+    overrun_claims,
+)
 from common.privacy.budget import Budget
 from common.privacy.plan import Plan
 from common.privacy.uploading import upload
 from common.updates import Block, Updates
 
-CONFIDENCE = 0.999
 _FAR_OUTSIDE = 1000.0
 _LONGEST = 256
 _REUSE_PAIRS = 400
@@ -48,7 +52,8 @@ class Probe:
         blocks = [*([rows] if half else []), Block.dense(half, values[:, half:])]
         batches = [(np.arange(users), Updates(self.size, blocks))]
         noise = plan.noise(round_number, node)
-        sent, _ = upload(plan, batches, (users, self.size), plan.clip, noise, may_sum_noise=True)
+        summed = round_number % 4 < 2  # Both ways of drawing the noise get their turn.
+        sent, _ = upload(plan, batches, (users, self.size), plan.clip, noise, may_sum_noise=summed)
         return plan.aggregated(sent, plan.noise(round_number, f"aggregator {node}"))[
             ..., : self.size
         ]
@@ -114,18 +119,10 @@ def audit_randomiser(plan: Plan, size: int) -> dict[str, Any]:
     report = lower_bound(probe, trials) | {"confidence": CONFIDENCE}
     if not plan.budget.guaranteed:
         return report | {"faults": []}
-    claims = {"the run's noise": report}
     if report["epsilon_claimed"] > 1:
         probe = probe.at_epsilon_1()
-        claims["noise for epsilon 1"] = report["at_epsilon_1"] = lower_bound(
-            probe, max(trials, 5000)
-        )
-    faults = [
-        f"{name} leaks epsilon {found['epsilon_lower_bound']:.3g} or more, against a claim of "
-        f"{found['epsilon_claimed']:.3g}"
-        for name, found in claims.items()
-        if found["epsilon_lower_bound"] > found["epsilon_claimed"]
-    ]
+        report["at_epsilon_1"] = lower_bound(probe, max(trials, 5000))
+    faults = overrun_claims(report)
     correlations = noise_correlations(probe)
     faults += [
         f"noise is reused across {name} (correlation {value:.2f})"

@@ -11,13 +11,13 @@ from common.consent import allow, beside, require_allowed
 from common.data.reader import read_dataset, read_ratings
 from common.errors import InputError
 from common.models.base import Centralised
-from common.models.layout import Layout
+from common.models.layout import USER_TABLE, Layout
 from common.models.registry import build_model
 from common.plugins import anchored, is_plugin
 from common.privacy.mechanisms import local_mechanism
 from common.privacy.plan import Plan
 from common.privacy.planning import make_plan
-from common.privacy.statement import SEEDED, UNPROTECTED, Statement
+from common.privacy.statement import SEEDED, Statement
 from common.randomness import public_seed
 from common.runs import RunFolder
 from common.storage import read_json, replacing, write_json
@@ -157,16 +157,16 @@ def design(settings: TrainConfig, frames: Mapping[str, Any]) -> tuple[Experiment
         "users": experiment.roster,
         "items": experiment.trained_items,
     }
-    return experiment, Setup(settings, plan, _statement(plan, experiment), data)
+    return experiment, Setup(settings, plan, _statement(plan, experiment, layout), data)
 
 
-def _statement(plan: Plan, experiment: Experiment) -> Statement:
+def _statement(plan: Plan, experiment: Experiment, layout: Layout) -> Statement:
     unlisted = experiment.facts["items_from_ratings"]
     reasons = {
-        UNPROTECTED: not plan.budget.guaranteed,
         SEEDED: plan.budget.guaranteed and plan.seed is not None,
         f"{unlisted:,} items of its catalogue were read off the ratings (give --items)": unlisted,
         "its scale was read off the ratings (give --scale)": not experiment.facts["scale_declared"],
+        "its user table lists the users who had ratings": layout.shapes[USER_TABLE][0],
     }
     because = tuple(reason for reason, holds in reasons.items() if holds)
     return plan.statement(unreleasable_because=because)

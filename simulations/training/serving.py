@@ -18,6 +18,7 @@ from common.models.base import Centralised, Recommender
 from common.models.layout import USER_TABLE
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
+from common.privacy.plan import Plan
 from common.release import Release
 from common.requests import what_trains
 from common.shards import Shards
@@ -87,7 +88,7 @@ def _federate(
     """The trained and the untrained parameters, and the summary's entries on training."""
     plan, shards = setup.plan, Shards(run.work / "shards")
     histories = experiment.training_histories()
-    hosting = host(find_nodes(grid), histories, experiment.trained_features, shards)
+    hosting = host(find_nodes(grid), histories, experiment.trained_features, shards, plan)
     strategy = MetaStrategy(setup.settings, plan, experiment.trained_features, hosting)
     untrained = strategy.layout.views(strategy.learner.model().copy())
     scorer, validation = Scorer(experiment, Part.VALIDATION, histories), None
@@ -119,8 +120,12 @@ def _federate(
     return trained, untrained, training
 
 
-def host(nodes: list[int], histories: Histories, features: Floats, shards: Shards) -> Hosting:
-    homes = balanced_homes(histories.sizes, len(nodes))
+def host(
+    nodes: list[int], histories: Histories, features: Floats, shards: Shards, plan: Plan
+) -> Hosting:
+    # The server sees who is on which node, so under a guarantee that must not follow the data.
+    sizes = np.zeros(plan.users, dtype=np.int64) if plan.budget.guaranteed else histories.sizes
+    homes = balanced_homes(sizes, len(nodes))
     shards.write_features(features)
     for home in range(len(nodes)):
         shards.write(home, histories.take(np.flatnonzero(homes == home)))

@@ -18,7 +18,13 @@ from common.data.reader import Source, read_dataset
 from common.data.tables import Dataset, Ratings
 from common.errors import InputError
 from common.privacy import feature_release as private
-from common.privacy.bounds import epsilon_lower_bound
+from common.privacy.bounds import (
+    CONFIDENCE,
+    NOTE,
+    distinguishing_bound,
+    epsilon_lower_bound,
+    overrun_claims,
+)
 from common.privacy.noise import Noise
 from common.randomness import secret_stream
 from common.transfer.feature_set import FeatureSet
@@ -33,7 +39,6 @@ _CANARY_ITEMS = 100
 _AUDIT_TABLE_ROWS = 8
 _LINKED_ROWS = 3000
 _LINKED = 0.25  # the correlation past which two samples are taken for one user's
-NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a fault."
 
 
 def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> dict[str, Any]:
@@ -58,12 +63,12 @@ def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> di
         request = request.model_copy(update={"privacy": "paper"})
         check_source(dataset.ratings, request, dataset.name)
         report["linking_auc"] = linking_auc(*raw_samples(dataset.ratings, request))
-        return report | raw_canary(dataset.ratings, request) | {"note": NOTE}
+        return report | raw_canary(dataset.ratings, request) | {"faults": [], "note": NOTE}
     delta = claim.delta or 1e-5
     report |= private_canary(dataset.ratings, claim.epsilon, delta, request.dim)
     if claim.epsilon > 1:  # A fault shows sooner against a small claim.
         report["at_epsilon_1"] = private_canary(dataset.ratings, 1.0, delta, request.dim)
-    return report | {"note": NOTE}
+    return report | {"faults": overrun_claims(report), "note": NOTE}
 
 
 def _subject(path: Path) -> tuple[str, FeatureSet, TransferConfig, str | None]:
@@ -110,7 +115,7 @@ def raw_canary(ratings: Ratings, settings: DomainSettings) -> dict[str, Any]:
         vectors, _ = raw_samples(worlds[world], settings)
         return float(np.sort((likeness(vectors) > _LINKED).sum(axis=1))[-10:].mean())
 
-    return _membership(most_linked, RAW_TRIALS, delta=0.0)
+    return _membership(most_linked, RAW_TRIALS, delta=0.0, confidence=0.95)
 
 
 def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> dict[str, Any]:
@@ -136,30 +141,20 @@ def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> 
         seen_moments = plan.noised_moments(moments[world], noise)
         return float(np.vdot(seen_gradients, of_gradients) + seen_moments @ of_moments)
 
-    return _membership(evidence, PRIVATE_TRIALS, delta)
+    return {"epsilon_claimed": epsilon} | _membership(evidence, PRIVATE_TRIALS, delta, CONFIDENCE)
 
 
-def _membership(score: Callable[[int], float], trials: int, delta: float) -> dict[str, Any]:
-    """`score` is given 0 for the world with the canary, and 1 for the one without.
-
-    The threshold is fixed beforehand, on trials that do not count.
-    """
-
-    def draw(count: int) -> Floats:
-        return np.array([[score(world) for _ in range(count)] for world in (0, 1)])
-
-    def bound(scores: Floats, threshold: float) -> float:
-        hits, alarms = (scores > threshold).sum(axis=1).tolist()
-        return epsilon_lower_bound(hits, alarms, scores.shape[1], delta)
-
-    rehearsal = draw(trials // 2)
-    thresholds = [np.median(rehearsal), *np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 12))]
-    threshold = float(max(thresholds, key=lambda candidate: bound(rehearsal, candidate)))
-    scores = draw(trials)
+def _membership(
+    score: Callable[[int], float], trials: int, delta: float, confidence: float
+) -> dict[str, Any]:
+    """`score` is given 0 for the world with the canary, and 1 for the one without."""
+    drawn = trials + trials // 2
+    scores = np.array([[score(world) for _ in range(drawn)] for world in (0, 1)])
     return {
-        "epsilon_lower_bound": bound(scores, threshold),
-        "epsilon_provable": epsilon_lower_bound(trials, 0, trials, delta),
-        "canary_auc": float(roc_auc_score(np.repeat([1, 0], trials), scores.ravel())),
+        "epsilon_lower_bound": distinguishing_bound(scores, trials, delta, confidence),
+        "epsilon_provable": epsilon_lower_bound(trials, 0, trials, delta, confidence),
+        "confidence": confidence,
+        "canary_auc": float(roc_auc_score(np.repeat([1, 0], drawn), scores.ravel())),
         "trials": trials,
     }
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -60,7 +61,8 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, files, tmp_path):
         "train", "--data", files / "train.csv", *flags, "--dry-run", "--out", tmp_path / "run"
     )
     expected = coldframe.epsilon("central", noise_multiplier=2, rounds=7)["epsilon"]
-    assert f"central: epsilon {expected:.4g}" in outcome.out
+    shown = float(re.search(r"central: epsilon (\S+)", outcome.out)[1])
+    assert expected <= shown < 1.001 * expected
     assert not (tmp_path / "run").exists()
 
 

@@ -45,6 +45,14 @@ def test_pure_composition_solves_the_binomial_sum():
     assert delta == pytest.approx(1e-5, rel=1e-3)
 
 
+def test_rounding_in_long_compositions_never_lowers_epsilon():
+    assert _epsilon("privunit", 20, uploads=10_000, delta=1e-12) >= 119.352  # the exact binomial
+
+
+def test_noise_so_large_that_delta_covers_it_gives_epsilon_zero():
+    assert _epsilon("central", 100, delta=1e-3, sample_rate=0.01, rounds=10) == 0
+
+
 def test_subsampled_compositions_lie_within_the_error_of_opacus():
     peer = PRVAccountant()
     peer.history = [(1.3, 0.05, 150), (4.0, 0.5, 3)]

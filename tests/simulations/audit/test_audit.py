@@ -101,7 +101,7 @@ def test_auc_matches_scikit_learn():
 
 
 def test_the_papers_uploads_name_the_rated_items(train_small, small_data):
-    run = train_small(privacy="paper", rounds=2, dim=4, seed=0)
+    run = train_small(privacy="paper", id_dropout=0, rounds=2, dim=4, seed=0)
     report = coldframe.audit(run.path, small_data)
     assert report["epsilon_claimed"] is None
     assert report["rated_item_auc"] > 0.9

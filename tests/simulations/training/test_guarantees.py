@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from flwr.app import ArrayRecord, ConfigRecord
 from safetensors.numpy import load_file
@@ -73,7 +74,7 @@ def test_nothing_but_the_randomisers_output_depends_on_the_data(
 
     def transcript(data):
         recorded.clear()
-        run = train_small(data, **SMALL, **PLANS[plan])
+        run = train_small(data, nodes=3, **SMALL, **PLANS[plan])
         contents = [reply.content for reply in recorded]
         assert all(set(content) == {"arrays", "header"} for content in contents)
         messages = [
@@ -121,7 +122,9 @@ def test_one_users_data_moves_no_other_users_update(plan, small_data):
 def test_a_node_refuses_a_repeated_round_and_an_unscheduled_user(small_data, tmp_path):
     experiment, setup = design(TrainConfig.build(SMALL), {"data": small_data})
     grid, features = LocalGrid(), experiment.trained_features
-    hosting = host(find_nodes(grid), experiment.training_histories(), features, Shards(tmp_path))
+    hosting = host(
+        find_nodes(grid), experiment.training_histories(), features, Shards(tmp_path), setup.plan
+    )
     strategy = MetaStrategy(setup.settings, setup.plan, features, hosting)
 
     def ask(number, users=None):
@@ -135,6 +138,28 @@ def test_a_node_refuses_a_repeated_round_and_an_unscheduled_user(small_data, tmp
         ask(1)
     with pytest.raises(RunError, match="does not let"):
         ask(2, setup.plan.scheduled(0))
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_every_node_and_round_of_a_real_run_draws_its_own_noise(seed, train_small, monkeypatch):
+    added, laplace = [], Noise.laplace
+
+    def watched(noise, values, scale, draws=1):
+        noised = laplace(noise, values, scale, draws)
+        added.append((noised - values).ravel()[:300] / scale)
+        return noised
+
+    monkeypatch.setattr(Noise, "laplace", watched)
+    train_small(nodes=2, **SMALL | {"seed": seed, "sample_size": 20})
+    assert len(added) == 6
+    assert np.abs(np.corrcoef(added) - np.eye(6)).max() < 0.35
+    assert np.abs(added).mean() == pytest.approx(1, abs=0.15)
+
+
+def test_a_trust_edge_adds_nobody_to_the_roster(small_data):
+    social = pd.DataFrame({"truster": ["u007", "u007"], "trustee": ["a secret friend", "u008"]})
+    experiment, _ = design(TrainConfig(), {"data": small_data, "social": social})
+    assert sorted(experiment.user_ids) == list(small_data.ratings.user_ids)
 
 
 def test_empty_central_rounds_are_noised_and_charged(train_small, small_frame, monkeypatch):
@@ -175,6 +200,7 @@ def test_only_an_unseeded_run_on_public_facts_is_releasable(train_small, small_f
         (train_small(small_frame, items=small_frame[["item"]].drop_duplicates()), "scale"),
         (train_small(privacy="paper", rounds=1), "no privacy guarantee"),
         (train_small(noise_multiplier=0), "no privacy guarantee"),
+        (train_small(user_table=True), "lists the users"),
     ]:
         stored = json.loads((run.path / "release" / "privacy.json").read_text())
         (because,) = stored["unreleasable_because"]

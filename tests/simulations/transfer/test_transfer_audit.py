@@ -4,6 +4,7 @@ import pytest
 import coldframe
 from common.data.demo_domains import demo_domain
 from common.privacy import feature_release
+from common.privacy.bounds import overrun_claims
 from common.privacy.noise import Noise
 from simulations.transfer import audit
 
@@ -17,6 +18,7 @@ def test_a_private_release_passes(tmp_path, monkeypatch):
     assert 1 < report["epsilon_lower_bound"] < report["epsilon_claimed"] <= 8
     assert report["epsilon_provable"] == pytest.approx(6.3, abs=0.1)
     assert report["at_epsilon_1"]["epsilon_lower_bound"] < 1
+    assert not report["faults"]
     # A canary that fills the clip is told apart as often as a Gaussian of this epsilon allows.
     assert report["canary_auc"] == pytest.approx(0.88, abs=0.03)
 
@@ -25,13 +27,13 @@ def test_halved_noise_is_caught(monkeypatch):
     gaussian = Noise.gaussian
     monkeypatch.setattr(audit, "secret_stream", lambda seed: np.random.default_rng(0))
     monkeypatch.setattr(Noise, "gaussian", lambda self, x, sigma: gaussian(self, x, sigma / 2))
-    assert audit.private_canary(SOURCE, 1.0, 1e-5, dim=4)["epsilon_lower_bound"] > 1
+    assert overrun_claims(audit.private_canary(SOURCE, 1.0, 1e-5, dim=4))
 
 
 def test_a_skipped_clip_is_caught(monkeypatch):
     monkeypatch.setattr(audit, "PRIVATE_TRIALS", 2000)
     monkeypatch.setattr(feature_release, "_divided", lambda vectors, norms: vectors)
-    assert audit.private_canary(SOURCE, 1.0, 1e-5, dim=4)["epsilon_lower_bound"] > 1
+    assert overrun_claims(audit.private_canary(SOURCE, 1.0, 1e-5, dim=4))
 
 
 def test_linking_finds_a_shared_factor_and_nothing_in_independent_rows():
