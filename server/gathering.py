@@ -16,8 +16,8 @@ from common.storage import read_json, write_json
 
 FORMAT_VERSION = 1
 _POLL_SECONDS = 0.25
-# Flower's nodes try to reconnect at least every 20 s.
-_GRACE_SECONDS = 30.0
+# Flower keeps a killed node out for up to 60 s, and the node then has to start.
+_GRACE_SECONDS = 90.0
 
 Check = Callable[[Message], bool]
 
@@ -50,22 +50,25 @@ class Gatherer:
             time.sleep(_POLL_SECONDS)
 
     def exchange(self, grid: Grid, messages: Iterable[Message], check: Check) -> Iterator[Message]:
-        """Yield, in order, the replies that come in time and pass `check`."""
-        online, sent = set(grid.get_node_ids()), []
+        """Yield the replies that pass `check`. Each is taken as it comes, before it expires."""
+        online, waiting = set(grid.get_node_ids()), {}
         for message in messages:
             node, message.metadata.ttl = message.metadata.dst_node_id, self._timeout
             if node in online and (pushed := [*filter(None, grid.push_messages([message]))]):
-                sent.append((node, pushed[0]))
+                waiting[node] = (pushed[0], message.metadata.created_at + self._timeout)
             else:
                 self._note(node, "absent")
-        deadline = time.monotonic() + self._timeout
-        for node, message_id in sent:
-            outcome = _outcome(grid, node, message_id, deadline, check)
-            if isinstance(outcome, str):
-                self._note(node, outcome)
-            else:
-                self._refusing.discard(node)
-                yield outcome
+        while waiting:
+            for node, (message_id, deadline) in [*waiting.items()]:
+                if (outcome := _outcome(grid, node, message_id, deadline, check)) is None:
+                    continue
+                del waiting[node]
+                if isinstance(outcome, str):
+                    self._note(node, outcome)
+                else:
+                    self._refusing.discard(node)
+                    yield outcome
+            time.sleep(_POLL_SECONDS if waiting else 0)
         if self._refusing >= self._names.keys() - self._absent:
             raise RunError("every node refused: `coldframe ledger NODE` tells its owner why")
 
@@ -79,20 +82,18 @@ class Gatherer:
 
 def _outcome(
     grid: Grid, node: int, message_id: str, deadline: float, check: Check
-) -> Message | str:
-    """The reply, or the fault that stands in its place."""
+) -> Message | str | None:
+    """The reply, the fault that stands in its place, or None while there is still time."""
     try:
-        while not (replies := list(grid.pull_messages([message_id]))):
-            if time.monotonic() > deadline:
-                return "late"
-            time.sleep(_POLL_SECONDS)
-        (reply,) = replies
-        if not reply.has_error():
+        reply = next(iter(grid.pull_messages([message_id])), None)
+        if reply and not reply.has_error():
             return reply if reply.metadata.src_node_id == node and check(reply) else "malformed"
     except httpx.HTTPError:
         raise
     except Exception:  # A node's bytes can break Flower's parsing, or ours, in any way.
         return "malformed"
-    if reply.error.code == REFUSED:
+    if reply and reply.error.code == REFUSED:
         return "refused"
-    return "late" if time.monotonic() > deadline - 1 else "absent"
+    if time.time() > deadline:
+        return "late"
+    return "absent" if reply else None

@@ -48,7 +48,8 @@ def test_a_bad_reply_is_dropped_and_counted(wire, spoil, fault):
     assert f"node-1 {fault} in 1" in run.describe()
 
 
-def test_a_node_that_dies_and_returns_misses_only_those_rounds(wire):
+def test_a_node_that_dies_and_returns_misses_only_those_rounds(wire, monkeypatch):
+    monkeypatch.setattr("server.gathering._GRACE_SECONDS", 0.3)
     grid = wire()
 
     def dying(name, reply):
@@ -60,7 +61,7 @@ def test_a_node_that_dies_and_returns_misses_only_those_rounds(wire):
         return reply
 
     grid.to_server = dying
-    summary = coldframe.load(grid.operate(**EVERYONE_THRICE, timeout=1.5)).summary
+    summary = coldframe.load(grid.operate(**EVERYONE_THRICE, timeout=600)).summary
     assert [record["uploads"] for record in summary["curve"]] == [30, 30, 60]
     assert summary["faults"] == {"node-1": {"absent": 2}}
 

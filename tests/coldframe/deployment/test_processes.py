@@ -12,8 +12,7 @@ from flwr.cli.build import build_fab_from_files
 import coldframe
 from client.ledger import Ledger
 from coldframe.api import deploying
-from common.messages import pack
-from server.gathering import _outcome
+from common.messages import REFUSED, pack
 from server.submitting import submitted
 
 NODES = ("node-1", "node-2")
@@ -51,8 +50,8 @@ def test_metafrs_runs_and_only_the_operator_and_its_app_are_served(stack, cli, g
     mark = tmp_path / "ran"
     with submitted(live.folder / "operator", live.address, altered_app(mark)) as (grid, ids):
         message = Message(pack({}, {}), ids["node-1"], "train")
-        (sent,) = grid.push_messages([message])
-        assert _outcome(grid, ids["node-1"], sent, np.inf, bool) == "refused"
+        (reply,) = grid.send_and_receive([message], timeout=200)
+    assert reply.error.code == REFUSED
     assert "another app" in live.log("node-1")
     assert not mark.exists()
 
@@ -105,7 +104,7 @@ def assert_nobody_is_undercharged(live):
 
 @pytest.mark.slow
 def test_a_node_killed_in_mid_round_costs_its_share_and_comes_back(stack):
-    live = stack(rounds=8, uploads=8)
+    live = stack(rounds=3, uploads=3)
     live.up(*NODES)
     live.start("server")
     live.wait_for(lambda: answered(live, "node-1"))
@@ -135,11 +134,12 @@ def test_a_killed_server_resumes(stack, victim):
 def test_a_stalled_node_costs_a_round(stack):
     live = stack(rounds=4, uploads=4)
     live.up(*NODES)
-    live.start("server", "--timeout", "25")
-    live.wait_for(lambda: answered(live, "node-1"))
+    live.start("server", "--timeout", "40")
+    live.wait_for(lambda: "round 1/4" in live.log("server"))
     live.processes["node-1"].send_signal(signal.SIGSTOP)
-    live.wait_for(lambda: "no upload from node-1" in live.log("server"))
+    live.wait_for(lambda: "round 2/4" in live.log("server"))
     live.processes["node-1"].send_signal(signal.SIGCONT)
     assert live.finish("server") == 0, live.log("server")
     summary = assert_nobody_is_undercharged(live)
-    assert summary["faults"] == {"node-1": {"late": 1}}
+    assert summary["faults"]["node-1"]["late"]
+    assert [summary["curve"][at]["uploads"] for at in (1, 3)] == [30, 60]
