@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from common.privacy.statement import rounded_up
 from simulations.report.comparison import Section
 from simulations.report.points import group_points, measured
 from simulations.report.runs import Shown
@@ -28,8 +29,7 @@ def cost_facts(study: Mapping[str, Any]) -> dict[str, str]:
         holder = "the aggregator" if unit == "run" else "the source"
         terms = "trusting nobody" if trust == "local" else f"trusting {holder}"
         declared = ", taking a plug-in's word" * cost["declared"]
-        # Rounded up, so that it stays a bound.
-        epsilon = f"{found['epsilon'] + 0.00499:,.2f} at delta {found['delta']:.3g}"
+        epsilon = f"{rounded_up(found['epsilon'])} at delta {rounded_up(found['delta'], 3)}"
         return f"epsilon {epsilon} for {_counted(found['count'], unit)}, {terms}{declared}"
 
     facts["Together"] = total(cost["all"], cost["trust"]) if cost["all"] else "no guarantee"
@@ -52,6 +52,10 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _bound(value: float | None) -> Cell:
+    return measured(None if value is None else float(rounded_up(value)), "g")
+
+
 def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Section:
     points = [point for runs in parts for point in group_points([r for r in runs if r.best])]
     facts: list[tuple[str, Mapping[str, str]]] = [
@@ -69,11 +73,11 @@ def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Secti
         row: dict[str, Cell] = {
             "run": point.line,
             "data": point.runs[0].summary["data"]["name"] if parts[1:] else None,
-            "ε spent": measured(stated.epsilon, ".4g"),
-            "δ": measured(stated.delta, ".3g"),
-            "ε an upload": measured(stated.epsilon_per_upload, ".4g"),
+            "ε spent": _bound(stated.epsilon),
+            "δ": _bound(stated.delta),
+            "ε an upload": _bound(stated.epsilon_per_upload),
             "most uploads": measured(stated.uploads_per_user, ".0f"),
-            "ε at δ = 0": measured(stated.pure_epsilon, ".4g"),
+            "ε at δ = 0": _bound(stated.pure_epsilon),
             "trust": stated.trust + ", as the plug-in declares" * stated.declared_by_plugin,
         }
         rows += [row] if points[1:] and point.epsilon else []

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from common.privacy.statement import Statement
+from common.privacy.statement import Statement, rounded_up
 from common.runs import RunFolder
 from common.storage import read_json
 
@@ -94,7 +93,5 @@ def no_noise_scores(runs: Iterable[Shown]) -> dict[Any, float]:
 
 
 def epsilon_level(run: Shown) -> float | None:
-    """Calibration lands a hair under its target, so runs are grouped by three digits, rounded up."""
-    if run.privacy.epsilon is None:
-        return None
-    return float(Context(3, ROUND_CEILING).create_decimal(f"{run.privacy.epsilon:.12g}"))
+    """Calibration lands a hair under its target, so runs are grouped by three digits."""
+    return None if run.privacy.epsilon is None else float(rounded_up(run.privacy.epsilon, 3))

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 from common.plugins import is_plugin
+from common.privacy.accounting import _epsilon_of
 from common.privacy.budget import Budget
 from common.privacy.mechanisms.additive import SENSITIVITY
 from common.privacy.statement import Statement
@@ -82,12 +83,10 @@ def compose(charges: Sequence[Charge]) -> dict[str, Any]:
         steps = sum(budget.steps * count for budget, count in exact.items())
         interval = max(exact_sum / _GRID_POINTS / math.sqrt(steps), 1e-4)
         losses = (_loss(b, interval).self_compose(b.steps * count) for b, count in exact.items())
-        found = reduce(lambda one, other: one.compose(other), losses).get_epsilon_for_delta(
-            least_delta
-        )
+        found = _epsilon_of(reduce(lambda one, two: one.compose(two), losses), steps, least_delta)
         if not math.isfinite(found):  # A delta too small for the grid's truncated tails.
             found, least_delta = exact_sum, sum(b.delta * count for b, count in exact.items())
-        epsilon, delta = epsilon + float(found), delta + least_delta
+        epsilon, delta = epsilon + found, delta + least_delta
     return {"count": len(charges), "epsilon": epsilon, "delta": delta}
 
 

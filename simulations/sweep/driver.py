@@ -5,12 +5,13 @@ standard input. It reads the work from there, and writes one JSON line for each 
 """
 
 import json
+import multiprocessing
 import os
 import pickle
 import shutil
+import signal
 import socket
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -59,29 +60,30 @@ def _drive(work: dict[str, Any], tell: Callable[..., None]) -> None:
 
 
 def main(home: Path) -> None:
-    events = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # Whatever Ray prints goes to the log.
     family = Family()
-
-    def tell(*event: Any) -> None:
-        print(json.dumps(event), file=events)
-
-    def drive() -> None:
-        try:
-            _drive(work, tell)
-        except Exception as error:
-            tell("failed", f"{type(error).__name__}: {error}")
-        finally:
-            events.close()
-
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     try:
         work = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=drive, daemon=True).start()
+        # Ray ends its driver when the raylet dies, so the driver cannot be the one to clean up.
+        multiprocessing.get_context("fork").Process(target=_report_on, args=(work,)).start()
+        os.dup2(2, 1)
         sys.stdin.buffer.read()
     finally:
         family.end()
         shutil.rmtree(home, ignore_errors=True)
-        os._exit(0)  # Ray's own exit would wait on the processes that are now gone.
+
+
+def _report_on(work: dict[str, Any]) -> None:
+    with os.fdopen(os.dup(1), "w", buffering=1) as events:
+        os.dup2(2, 1)  # Whatever Ray prints goes to the log.
+
+        def tell(*event: Any) -> None:
+            print(json.dumps(event), file=events)
+
+        try:
+            _drive(work, tell)
+        except Exception as error:
+            tell("failed", f"Ray failed: {type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":

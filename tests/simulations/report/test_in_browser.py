@@ -78,7 +78,11 @@ def browser(tmp_path_factory):
 @pytest.fixture(scope="module")
 def page(small_data, tmp_path_factory):
     axes = {"privacy": "laplace,central,none", "epsilon": "1,8", "rounds": "2,3", "dim": 4}
-    study = coldframe.sweep(small_data, **axes, engine="local", out=tmp_path_factory.mktemp("s"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("simulations.report.figures.save_figure", lambda *_: None)
+        study = coldframe.sweep(
+            small_data, **axes, engine="local", out=tmp_path_factory.mktemp("s")
+        )
     return study.path / "report.html"
 
 

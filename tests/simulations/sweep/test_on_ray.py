@@ -39,6 +39,18 @@ class Staged(Gaussian):
             STALLED.write_text(str(ray.get_runtime_context().get_assigned_resources()))
         return super().randomise_sum(total, users, noise_multiplier, noise)
 """
+CLUSTER = """
+import sys, time
+from ray.cluster_utils import Cluster
+
+cluster, size = Cluster(), {"num_cpus": 1, "object_store_memory": 10**8}
+cluster.add_node(**size, include_dashboard=False, env_vars={"ROLE": "wait"})
+worker = cluster.add_node(**size, env_vars={"ROLE": "stall"})
+print(cluster.address, flush=True)
+sys.stdin.read()
+cluster.remove_node(worker, allow_graceful=False)
+time.sleep(600)
+"""
 
 
 @pytest.fixture
@@ -71,6 +83,10 @@ def alive(process):
     return False
 
 
+def raylets(root):
+    return [one for one in root.children(recursive=True) if alive(one) and one.name() == "raylet"]
+
+
 def kill_tree(root):
     with suppress(psutil.NoSuchProcess):
         for process in [root, *root.children(recursive=True)]:
@@ -91,7 +107,7 @@ def test_a_killed_sweep_leaves_no_process_and_resumes_to_the_same_results(option
         wait_for((tmp_path / "stalled").exists, sweep)
         family = sweep.children(recursive=True)
         home = Path(family[0].cwd())
-        assert "raylet" in {process.name() for process in family}
+        assert raylets(sweep)
         links = [link for process in family for link in process.net_connections("tcp")]
         hosts = {end.ip.removeprefix("::ffff:") for link in links if (end := link.raddr)}
         assert hosts == {"127.0.0.1"}
@@ -138,34 +154,20 @@ def test_a_cluster_that_is_not_there_is_refused_at_once(options, tmp_path):
 
 @pytest.mark.slow
 def test_trials_run_on_both_nodes_of_a_cluster_and_survive_the_worker(options, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    out, address, started = tmp_path / "study", f"127.0.0.1:{port}", []
-
-    def node(role, *flags):
-        shared = ["--num-cpus=1", "--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
-        log = tmp_path / f"{role}.log"
-        with log.open("w") as stream:
-            command = ["ray", "start", "--block", *shared, *flags]
-            environment = private_environment(Path(home)) | {"ROLE": role}
-            started.append(
-                psutil.Popen(command, env=environment, stdout=stream, stderr=subprocess.STDOUT)
-            )
-        wait_for(lambda: "Ray runtime started" in log.read_text(), started[-1])
-        return started[-1]
-
+    out, pipes = tmp_path / "study", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with tempfile.TemporaryDirectory(prefix="cf-", dir="/tmp") as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        environment = private_environment(Path(home))
+        started = [psutil.Popen([sys.executable, "-c", CLUSTER], env=environment, **pipes)]
         try:
-            head = node("wait", "--head", f"--port={port}", "--include-dashboard=false")
-            worker = node("stall", f"--address={address}")
+            address = started[0].stdout.readline().decode().strip()
             loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
             started.append(sweep := start(options | {"address": address}, out, **loopback))
             wait_for((tmp_path / "stalled").exists, sweep)
-            kill_tree(started.pop(started.index(worker)))
+            assert len(raylets(started[0])) == 2
+            started[0].stdin.close()
             assert sweep.wait(300) == 0
-            assert alive(head)
+            assert len(raylets(started[0])) == 1
         finally:
             for process in reversed(started):
                 kill_tree(process)
