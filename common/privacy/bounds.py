@@ -9,8 +9,6 @@ from scipy.special import betaincinv
 
 from common.arrays import Floats
 
-CONFIDENCE = 0.999
-"""High, since a bound above the claim is reported as a fault."""
 NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a fault."
 
 
@@ -43,7 +41,7 @@ def distinguishing_bound(
         return epsilon_lower_bound(hits, alarms, drawn.shape[1], delta, confidence)
 
     rehearsal, counted = scores[:, :-trials], scores[:, -trials:]
-    tails = np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 16)).tolist()
+    tails = np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 12)).tolist()
     thresholds = [float(rehearsal.mean()), *tails]
     return bound(counted, max(thresholds, key=lambda threshold: bound(rehearsal, threshold)))
 

@@ -9,7 +9,6 @@ import torch
 from common.arrays import Floats
 from common.config.privacy import BudgetSettings
 from common.privacy.bounds import (
-    CONFIDENCE,
     distinguishing_bound,
     epsilon_lower_bound,
     overrun_claims,
@@ -19,6 +18,8 @@ from common.privacy.plan import Plan
 from common.privacy.uploading import upload
 from common.updates import Block, Updates
 
+# High, since the bound on Laplace noise is nearly tight, and one above the claim is a fault.
+CONFIDENCE = 0.999
 _FAR_OUTSIDE = 1000.0
 _LONGEST = 256
 _REUSE_PAIRS = 400

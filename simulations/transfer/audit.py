@@ -19,7 +19,6 @@ from common.data.tables import Dataset, Ratings
 from common.errors import InputError
 from common.privacy import feature_release as private
 from common.privacy.bounds import (
-    CONFIDENCE,
     NOTE,
     distinguishing_bound,
     epsilon_lower_bound,
@@ -33,6 +32,7 @@ from simulations.transfer.preparing import TransferFolder
 
 PRIVATE_TRIALS = 50_000
 RAW_TRIALS = 40
+CONFIDENCE = 0.95
 _BYSTANDERS = 100
 _BYSTANDER_ITEMS = 10
 _CANARY_ITEMS = 100
@@ -115,7 +115,7 @@ def raw_canary(ratings: Ratings, settings: DomainSettings) -> dict[str, Any]:
         vectors, _ = raw_samples(worlds[world], settings)
         return float(np.sort((likeness(vectors) > _LINKED).sum(axis=1))[-10:].mean())
 
-    return _membership(most_linked, RAW_TRIALS, delta=0.0, confidence=0.95)
+    return _membership(most_linked, RAW_TRIALS, delta=0.0)
 
 
 def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> dict[str, Any]:
@@ -141,19 +141,17 @@ def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> 
         seen_moments = plan.noised_moments(moments[world], noise)
         return float(np.vdot(seen_gradients, of_gradients) + seen_moments @ of_moments)
 
-    return {"epsilon_claimed": epsilon} | _membership(evidence, PRIVATE_TRIALS, delta, CONFIDENCE)
+    return {"epsilon_claimed": epsilon} | _membership(evidence, PRIVATE_TRIALS, delta)
 
 
-def _membership(
-    score: Callable[[int], float], trials: int, delta: float, confidence: float
-) -> dict[str, Any]:
+def _membership(score: Callable[[int], float], trials: int, delta: float) -> dict[str, Any]:
     """`score` is given 0 for the world with the canary, and 1 for the one without."""
     drawn = trials + trials // 2
     scores = np.array([[score(world) for _ in range(drawn)] for world in (0, 1)])
     return {
-        "epsilon_lower_bound": distinguishing_bound(scores, trials, delta, confidence),
-        "epsilon_provable": epsilon_lower_bound(trials, 0, trials, delta, confidence),
-        "confidence": confidence,
+        "epsilon_lower_bound": distinguishing_bound(scores, trials, delta, CONFIDENCE),
+        "epsilon_provable": epsilon_lower_bound(trials, 0, trials, delta, CONFIDENCE),
+        "confidence": CONFIDENCE,
         "canary_auc": float(roc_auc_score(np.repeat([1, 0], drawn), scores.ravel())),
         "trials": trials,
     }
