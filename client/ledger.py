@@ -34,7 +34,8 @@ class Charge:
 
     run: str
     mechanism: str
-    epsilon: float | None
+    epsilon: float | None = field(compare=False)
+    """It follows from the rest, but an upgrade in mid-run may move its last digits."""
     delta: float
     uploads: int
 
@@ -107,7 +108,10 @@ class Ledger:
             self.charges.append(charge)
             self.rounds.append(-1)
             self.uploads = np.pad(self.uploads, ((0, 1), (0, 0)))
-        return self.charges.index(charge)
+        row = self.charges.index(charge)
+        if not (charge.epsilon or 0) <= (self.charges[row].epsilon or 0):
+            self.charges[row] = charge
+        return row
 
 
 @contextmanager

@@ -125,6 +125,7 @@ def ledger(
     from client.owner import REFUSAL_FILE, Owner
     from coldframe.api import deploying as api
     from common.data.writing import write_csv
+    from common.privacy.statement import rounded_up
 
     frame, owner = api.ledger(folder), Owner(folder)
     if users:
@@ -133,15 +134,20 @@ def ledger(
     spent, left = frame["epsilon_spent"].max(), frame["epsilon_left"].min()
     facts = {
         "Budget": f"epsilon {policy.epsilon:g} and delta {policy.delta:g} for each user",
-        "Most spent": f"epsilon {spent:.4g} and delta {frame['delta_spent'].max():.3g}",
-        "Least left": f"epsilon {left:.4g}",
+        "Most spent": f"epsilon {rounded_up(spent)} and delta {rounded_up(frame['delta_spent'].max())}",
+        "Least left": f"epsilon {left * 1e4 // 1 / 1e4:g}",
     }
     if frame["unprotected_uploads"].any():
         facts["No guarantee"] = "the owner allowed uploads that no epsilon covers"
     if refusal.exists():
         facts["Last refusal"] = refusal.read_text(encoding="utf-8")
     rows = [
-        [one.run, one.mechanism, "no guarantee" if one.epsilon is None else f"{one.epsilon:.4g}", n]
+        [
+            one.run,
+            one.mechanism,
+            "no guarantee" if one.epsilon is None else rounded_up(one.epsilon),
+            n,
+        ]
         for one, n in zip(book.charges, book.uploads.sum(axis=1), strict=True)
     ]
     runs = table([["run", "mechanism", "epsilon", "uploads"], *rows], left=(0, 1))

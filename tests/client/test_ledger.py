@@ -50,8 +50,15 @@ def test_a_run_is_held_to_its_uploads_and_answers_a_round_once(charge):
 
 def test_other_terms_under_the_same_name_are_another_run(charge, tmp_path):
     charge("run", ["a"], 0)
-    charge("run", ["a"], 1, epsilon=2.5)
+    charge("run", ["a"], 1, epsilon=2.5, delta=1e-7)
     assert spent(tmp_path) == {"a": 4.5}
+
+
+@pytest.mark.parametrize(("later", "kept"), [(2.001, 2.001), (1.9, 2)])
+def test_a_run_that_is_accounted_anew_is_charged_once(charge, tmp_path, later, kept):
+    charge("run", ["a"], 0)
+    charge("run", ["a"], 1, epsilon=later)
+    assert spent(tmp_path) == {"a": kept}
 
 
 @pytest.mark.parametrize("epsilon", [float("inf"), float("nan")])
