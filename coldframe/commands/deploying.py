@@ -131,10 +131,11 @@ def ledger(
     if users:
         return write_csv(frame, sys.stdout)
     policy, book, refusal = owner.policy(), Ledger.load(owner.ledger), owner.ledger / REFUSAL_FILE
-    spent, left = frame["epsilon_spent"].max(), frame["epsilon_left"].min()
+    spent, delta = frame[["epsilon_spent", "delta_spent"]].max()
+    left = frame["epsilon_left"].min()
     facts = {
         "Budget": f"epsilon {policy.epsilon:g} and delta {policy.delta:g} for each user",
-        "Most spent": f"epsilon {rounded_up(spent)} and delta {rounded_up(frame['delta_spent'].max())}",
+        "Most spent": f"epsilon {rounded_up(spent)} and delta {rounded_up(delta)}",
         "Least left": f"epsilon {left * 1e4 // 1 / 1e4:g}",
     }
     if frame["unprotected_uploads"].any():
