@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
 
@@ -22,10 +23,12 @@ def test_the_tutorial_runs_and_leaves_what_it_names(
     pd.DataFrame({"item": small_data.items.ids, "genres": genres}).to_csv("items.csv", index=False)
     commands = [shlex.split(block.replace("\\\n", "")) for block in blocks("sh")]
     assert [words[1] for words in commands] == ["inspect", "train", "sweep", "audit", "report"]
+    before = psutil.Process().children()
     for program, *arguments in commands:
         done = cli(*arguments)
         assert (program, done.code) == ("coldframe", 0), done.err
         assert "warning" not in done.err
+    assert psutil.Process().children() == before
     for path in re.findall(r"`((?:study|first)/.*?)`", TUTORIAL):
         assert Path(path).exists()
     assert len(pd.read_csv("study/results.csv")) == 8

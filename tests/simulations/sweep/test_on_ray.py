@@ -118,11 +118,10 @@ def test_a_killed_sweep_leaves_no_process_and_resumes_to_the_same_results(option
     wait_for(lambda: not any(map(alive, family)), seconds=30)
     assert not home.exists()
     (finished,) = out.glob("trials/*/summary.json")
-    written, before = finished.stat().st_mtime_ns, psutil.Process().children()
+    written = finished.stat().st_mtime_ns
 
-    coldframe.sweep(**options, cpus=2, out=out)
+    coldframe.sweep(**options, engine="local", out=out)
     assert finished.stat().st_mtime_ns == written
-    assert psutil.Process().children() == before
     assert same_as_in_process(options, out)
 
 
