@@ -22,6 +22,7 @@ from server.shrinkage import regress, shrink
 _BIAS_SPREAD, _FACTOR_SPREAD, _WEIGHT_SPREAD, _COEFFICIENT_SPREAD = 0.35, 0.25, 0.2, 0.15
 _POPULARITY_SCALE = 0.17
 _WEIGHTS_SHARE = 0.03
+_TELLING_HISTORY = 15
 
 
 class Posterior(Learner):
@@ -33,8 +34,8 @@ class Posterior(Learner):
         items = len(features)
         self._history = typical_history(items)
         # A whole upload spreads its norm over the user's items; a sampled one counts them.
-        self._per_rating = 1.0 if plan.sample_size else self._history ** (-1 / plan.budget.norm)
-        self._popularity = Popularity(features, self._per_rating * self._history / items)
+        per_rating = 1.0 if plan.sample_size else self._history ** (-1 / plan.budget.norm)
+        self._popularity = Popularity(features, per_rating * self._history / items)
         table = np.zeros((items, 1 + plan.factors))
         self.state = self._popularity.initial_state() | {
             "parameters": initial.copy(),
@@ -56,7 +57,10 @@ class Posterior(Learner):
             return Shares(curvature=curvature, bias=1 - curvature)
         weights = _WEIGHTS_SHARE if len(self._weight_places) else 0.0
         left = max(0.0, 1 - curvature - weights)
-        bias = left / (1 + self._plan.factors)
+        # A handful of ratings says little of a user's tastes, and then biases repay more.
+        bias = left / (
+            1 + self._plan.factors * min(1.0, self._mean_history() / _TELLING_HISTORY) ** 2
+        )
         return Shares(curvature=curvature, bias=bias, factors=left - bias, weights=weights)
 
     def emphasis(self) -> Floats | None:
@@ -107,16 +111,22 @@ class Posterior(Learner):
             targets = state["evidence"][:, column] / total
             prior = (2 * spreads, _FACTOR_SPREAD, 1.0) if column else (spreads, _BIAS_SPREAD, 0.3)
             state["table"][:, column] = shrink(targets, 1 / variance, design, *prior)
-        # Every user fits a level of their own, so a shift common to all biases is arbitrary.
-        state["table"][:, 0] -= np.average(state["table"][:, 0], weights=state["popularity"])
+        # A shift common to all items is the usual rating, which only whole uploads' biases tell:
+        # the largest errors, which sampled uploads keep, lean one way.
+        centred = state["table"][:, 0 if self._plan.sample_size else 1 :]
+        centred -= state["popularity"] @ centred / state["popularity"].sum()
+
+    def _mean_history(self) -> float:
+        """From the popularity, where that tells. Under L1 it sums to 1 whatever the histories."""
+        total = float(self.state["popularity"].sum())
+        if self._plan.sample_size:
+            return total
+        return total**2 if self._plan.budget.norm == 2 else self._history
 
     def _raters(self) -> Floats:
-        popularity, per_rating = self.state["popularity"], self._per_rating
-        if not self._plan.sample_size and self._plan.budget.norm == 2:
-            per_rating = 1 / popularity.sum()  # that sum is the mean root of a history's length
-        raters: Floats = (
-            min(self._plan.users, float(self.state["uploads"])) * popularity / per_rating
-        )
+        popularity = self.state["popularity"]
+        ratings = min(self._plan.users, float(self.state["uploads"])) * self._mean_history()
+        raters: Floats = ratings * popularity / popularity.sum()
         return raters
 
     def _start_factors(self) -> None:
@@ -137,7 +147,7 @@ class Posterior(Learner):
             values = np.column_stack([values, _POPULARITY_SCALE * state["log_popularity"]])
         weights = state["popularity"] / state["popularity"].mean() / _BIAS_SPREAD**2
         spreads = np.full(self._features.shape[1], _COEFFICIENT_SPREAD / 2)
-        spreads[-1] = 1e-3  # a new item is taken to be as good as a typical rated one
+        spreads[-1] = 10.0  # A new item shares whatever all the rated ones have in common.
         coefficients = regress(self._features, values, weights, spreads)
         views[ENCODER][:, columns] = coefficients
         views[ITEM_TABLE][:, columns] = values - self._features @ coefficients

@@ -11,6 +11,7 @@ from common.arrays import Floats, Ints
 from common.models.base import (
     BIAS,
     EMBEDDING,
+    ONE,
     USUAL_RATING,
     Adapted,
     HeldOut,
@@ -97,10 +98,12 @@ class MetaFRS(Recommender):
         return hold_out_each(graphs.rows, graphs.ratings, prior, self._penalty(weights), columns)
 
     def few_weights(self, factors: int) -> dict[str, Ints]:
-        """The attention on each trained column, and the aggregation of that column into itself."""
+        """The usual rating, the gate, and each trained column's attention and aggregation."""
         width = EMBEDDING + self.settings.dim
         trained = np.arange(BIAS, EMBEDDING + factors)
-        chosen = {"matching_gate": np.array([0])} if self.settings.matching else {}
+        chosen = {"output": np.array([ONE])}
+        if self.settings.matching:
+            chosen["matching_gate"] = np.array([0])
         if self.settings.item_attention:
             chosen |= {"item_attention": trained, "aggregation": trained * (width + 1)}
         return chosen
