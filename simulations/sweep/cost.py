@@ -69,13 +69,14 @@ def compose(charges: Sequence[Charge]) -> dict[str, Any]:
     neighbours too, and the two compose under central's terms.
     """
     exact: Counter[Budget] = Counter()
-    epsilon = delta = exact_sum = 0.0
+    epsilon = delta = exact_sum = pure_sum = 0.0
     for statement, budget in charges:
         assert statement.epsilon is not None
         step = statement.epsilon_per_upload or statement.epsilon
         if budget and step <= _WIDEST_STEP and not is_plugin(budget.privacy):
             exact[budget] += 1
             exact_sum += statement.epsilon
+            pure_sum += statement.pure_epsilon or math.inf
         else:
             epsilon, delta = epsilon + statement.epsilon, delta + (statement.delta or 0)
     if exact:
@@ -86,7 +87,7 @@ def compose(charges: Sequence[Charge]) -> dict[str, Any]:
         found = _epsilon_of(reduce(lambda one, two: one.compose(two), losses), steps, least_delta)
         if not math.isfinite(found):  # A delta too small for the grid's truncated tails.
             found, least_delta = exact_sum, sum(b.delta * count for b, count in exact.items())
-        epsilon, delta = epsilon + found, delta + least_delta
+        epsilon, delta = epsilon + min(found, pure_sum), delta + least_delta
     return {"count": len(charges), "epsilon": epsilon, "delta": delta}
 
 

@@ -55,6 +55,11 @@ def test_runs_cost_what_one_run_with_all_their_steps_would(privacy, steps, rate)
     assert compose([one] * 4)["epsilon"] == pytest.approx(longer.epsilon, rel=0.01)
 
 
+def test_pure_runs_never_cost_more_than_their_sum():
+    charges = [charge("response", epsilon=epsilon) for epsilon in (1, 2, 4, 8)]
+    assert 14.99 < compose(charges)["epsilon"] <= sum(one.pure_epsilon for one, _ in charges)
+
+
 def test_a_thousand_runs_stay_a_bound():
     found = compose([charge("gaussian", noise_multiplier=1)] * 1000)["epsilon"]
     mu = 2 * math.sqrt(1000)
