@@ -30,7 +30,7 @@ SETTINGS = TransferConfig()
 SOURCE_L2 = 0.032
 WEIGHTS = (0.03, 0.3, 3.0)
 FEW_ITEMS = 5
-Idea = Callable[[Learner, Learner, float, float], Epoch]
+Idea = Callable[..., Epoch]
 
 
 def features(source: Learner, target: Learner, l2: float, weight: float) -> Epoch:
@@ -54,7 +54,7 @@ def spectrum(source: Learner, target: Learner, l2: float, weight: float) -> Epoc
     def shares(learner: Learner) -> Tensor:
         users = learner.model.table[: learner.train.shape[0]]
         variances = torch.linalg.eigvalsh(users.T @ users)
-        return (variances / variances.sum()).clamp_min(1e-8).sqrt()
+        return torch.sqrt((variances / variances.sum()).clamp_min(1e-8))
 
     wanted = shares(source).detach()
     return with_term(target.loss(l2), lambda: weight * (shares(target) - wanted).square().sum())
@@ -135,8 +135,8 @@ def compare(ratings: Ratings, sources: dict[str, Learner], seeds: int) -> None:
             weight, models[f"{idea.__name__} real"] = max(
                 real.items(), key=lambda pair: validation(pair[1])
             )
-            control = partial(idea, sources["shuffled"], l2=l2, weight=weight)
-            models[f"{idea.__name__} shuffled"] = fork(control)
+            stand_in = partial(idea, sources["shuffled"], l2=l2, weight=weight)
+            models[f"{idea.__name__} shuffled"] = fork(stand_in)
         for name, learner in models.items():
             ranks.setdefault(name, []).append(split.test.sampled_ranks(learner.model.embeddings()))
     found = {name: gains(np.stack(own))[METRIC] for name, own in ranks.items()}

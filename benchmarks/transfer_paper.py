@@ -9,6 +9,7 @@ stay in DIR, so a second call repeats no training.
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from common.transfer.feature_set import FeatureSet
 from server.transfer import Target, best_of
 from simulations.transfer.verdict import paired_test
 
-RELEASES = {
+RELEASES: dict[str, dict[str, Any]] = {
     "raw": {"privacy": "paper", "preset": "paper"},
     "private": {"epsilon": 8},
 }
