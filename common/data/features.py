@@ -13,6 +13,8 @@ from common.data.tables import Items
 MOST_TAGS = 64
 # A number's spread is scaled to about that of a common tag, so that one penalty suits both.
 _NUMBER_SPREAD = 0.5
+# A number past the catalogue's range ranks just outside it, so that a model can tell.
+_BEYOND = 0.01
 _YEAR = "year"
 
 
@@ -68,7 +70,7 @@ def _numbers(items: Items) -> dict[str, Floats]:
 def _centred_rank(values: Floats, quantiles: Floats) -> Floats:
     distinct, first, ties = np.unique(quantiles, return_index=True, return_counts=True)
     ranks = (first + (ties - 1) / 2) / (len(quantiles) - 1)
-    centred: Floats = np.interp(values, distinct, ranks) - 0.5
+    centred: Floats = np.interp(values, distinct, ranks, -_BEYOND, 1 + _BEYOND) - 0.5
     return np.nan_to_num(centred * (math.sqrt(12) * _NUMBER_SPREAD))
 
 

@@ -31,15 +31,28 @@ class Snapshot:
         table, users, encoder = map(self.weights.pop, (ITEM_TABLE, USER_TABLE, ENCODER))
         self.catalogue_size = count = len(features)
         self.features = self.tensor(features).to(table.dtype)
-        if count > len(table):  # Trends are not followed past the items they were learned on.
-            self.features = self.features.clamp(*self.features[: len(table)].aminmax(dim=0))
+        encoded = self.features @ encoder
+        if count > len(table):
+            encoded[len(table) :] = self._encode_new(features[: len(table)], encoder)
         # In the index space of `Episodes`: with ids, by features alone, and padding.
         self.item_rows = table.new_empty(2 * count + 1, 1 + table.shape[1])
-        self.item_rows[:count, 1:] = self.item_rows[count:-1, 1:] = self.features @ encoder
+        self.item_rows[:count, 1:] = self.item_rows[count:-1, 1:] = encoded
         self.item_rows[: len(table), 1:] += table
         self.item_rows[:, 0] = 1
         self.item_rows[-1] = 0
         self.user_rows = torch.cat([users, users.new_zeros(1, users.shape[1])])
+
+    def _encode_new(self, trained: Floats, encoder: Tensor) -> Tensor:
+        """Learned trends are not followed past the values that training saw.
+
+        Old films look good because only the good ones are still watched, which says nothing of
+        next year's. Columns that never trained hold only a user's own leaning, which carries over.
+        """
+        new = self.features[len(trained) :]
+        nearest = new.clamp(*self.features[: len(trained)].aminmax(dim=0))
+        initial = self.tensor(self.model.initial_encoder(trained)).to(encoder.dtype)
+        untrained = torch.isclose(encoder, initial, atol=1e-5).all(0)
+        return torch.where(untrained, nearest @ encoder, (new * (new == nearest)) @ encoder)
 
     @cached_property
     def feature_rows(self) -> Tensor:

@@ -180,3 +180,12 @@ def test_neighbours_change_a_prediction():
 def test_a_pair_rated_twice_is_refused_since_its_rows_would_pass_the_clip():
     with pytest.raises(ValueError, match="twice"):
         Histories.build(np.arange(1), np.array([0, 0]), np.array([3, 3]), np.zeros(2))
+
+
+def test_a_learned_trend_is_not_followed_past_what_training_saw():
+    world = World()
+    inside, beyond, unknown = (np.array([[value, 0, 0]], np.float32) for value in (0.5, 99, 0))
+    features = np.concatenate([world.features, inside, beyond, unknown])
+    rows = Snapshot(world.model, world.layout.views(world.flat), features).item_rows[ITEMS:]
+    assert not torch.equal(rows[0], rows[2])
+    assert torch.equal(rows[1], rows[2])
