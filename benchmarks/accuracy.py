@@ -1,7 +1,7 @@
 """The accuracy tables of the docs: `python -m benchmarks.accuracy [TABLE]...`.
 
-COLDFRAME_DATA must hold ml-100k/, ml-1m, ml-latest-small, filmtrust/ and, for the grid,
-amazon/Digital_Music_5.csv. A seed also picks the split.
+COLDFRAME_DATA must hold ml-100k/, ml-1m, ml-latest-small, filmtrust/ and
+the Amazon files that FILES names. A seed also picks the split.
 """
 
 import os
@@ -25,7 +25,11 @@ REFERENCES = ("user-mean", "on-device", "biases")
 MECHANISMS = ("laplace", "gaussian", "privunit", "response", "central")
 EPSILONS = (0.1, 1, 4, 8, 30, 100)
 U1 = "ml-100k, u1"
-FILES = {U1: "ml-100k/u1.base", "Digital Music": "amazon/Digital_Music_5.csv"}
+FILES = {
+    U1: "ml-100k/u1.base",
+    "Digital Music": "amazon/Digital_Music_5.csv",
+    "Toys": "amazon/Toys_and_Games_5.csv.gz",
+}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "the default": {},
     "no attention over items": {"item_attention": False},
@@ -131,7 +135,7 @@ def ablation() -> None:
 def grid() -> None:
     """RMSE less that of on-device only, on one split, over seeds of the noise."""
     header("data", "privacy", *(f"epsilon {epsilon}" for epsilon in EPSILONS))
-    for name, seeds in (("ml-100k", 3), ("Digital Music", 2), ("ml-1m", 2)):
+    for name, seeds in (("ml-100k", 3), ("Toys", 2), ("ml-1m", 2)):
         for privacy in MECHANISMS:
             cells = []
             for epsilon in EPSILONS:
