@@ -3,7 +3,6 @@
 import json
 import zipfile
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 from typing import Self
@@ -16,6 +15,7 @@ from common.data.catalogue import Catalogue
 from common.data.features import FeatureEncoder
 from common.data.histories import Scale
 from common.storage import read_arrays, write_arrays
+from common.versions import __version__
 
 FORMAT_VERSION = 1
 PUBLIC_FILE = "catalogue.safetensors"
@@ -53,7 +53,7 @@ def app_bundle() -> bytes:
     """The Flower app of every deployment. It has no code: it names this release's two apps."""
     from flwr.cli.build import build_fab_from_files
 
-    project = {"name": "coldframe", "version": version("coldframe"), "description": ""}
+    project = {"name": "coldframe", "version": __version__, "description": ""}
     components = {"serverapp": "server.deployed:app", "clientapp": "client.app:app"}
     app = {"publisher": "coldframe", "components": components}
     text = tomli_w.dumps({"project": project | {"license": "MIT"}, "tool": {"flwr": {"app": app}}})

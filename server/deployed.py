@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +32,7 @@ from common.requests import what_trains
 from common.runs import RunFolder
 from common.storage import read_json, write_json
 from common.text import labelled
+from common.versions import versions
 from server.gathering import Gatherer
 from server.loop import Record, RoundLoop
 from server.members import read_members
@@ -187,7 +187,7 @@ def _serve(
         "plan": plan.model_dump(),
         "data": {"users": plan.users, "items": len(catalogue), "nodes": len(nodes)},
         "settings": run.settings(),
-        "versions": {name: version(name) for name in ("coldframe", "flwr", "torch", "numpy")},
+        "versions": versions(),
         "seconds": time.monotonic() - started,
     }
     run.finish(summary)

@@ -5,7 +5,8 @@ from typing import Any
 
 from common.data.reader import Source
 from common.data.tables import Dataset
-from common.runs import RunFolder
+from simulations import audit as auditing
+from simulations.report.page import write_or_warn
 
 
 def audit(run: str | Path, data: Source | Dataset | None = None, **files: Source) -> dict[str, Any]:
@@ -14,10 +15,7 @@ def audit(run: str | Path, data: Source | Dataset | None = None, **files: Source
     `data`, and `test`, `items` or `social`, are needed only where the run's own have moved.
     """
     path = Path(run).expanduser()
-    if path.is_file() or RunFolder(path).summary().get("task") == "transfer":
-        from simulations.transfer.audit import audit_transfer
-
-        return audit_transfer(path, data)
-    from simulations.audit import audit_run
-
-    return audit_run(path, files if data is None else {**files, "data": data})
+    report = auditing.audit(path, files if data is None else {**files, "data": data})
+    if path.is_dir():
+        write_or_warn(path)
+    return report

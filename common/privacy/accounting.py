@@ -39,7 +39,7 @@ def pure_epsilon(epsilon_per_upload: float, uploads: int, delta: float) -> float
     loss = privacy_loss_distribution.from_privacy_parameters(
         common.DifferentialPrivacyParameters(epsilon_per_upload, 0), epsilon_per_upload
     )
-    composed = _epsilon_of(loss.self_compose(uploads), uploads, delta)
+    composed = composed_epsilon(loss.self_compose(uploads), uploads, delta)
     return min(composed, uploads * epsilon_per_upload)
 
 
@@ -53,7 +53,7 @@ def laplace_epsilon(per_upload: float, uploads: int, delta: float) -> float:
     loss = privacy_loss_distribution.from_laplace_mechanism(
         1 / per_upload, value_discretization_interval=per_upload / 256
     )
-    composed = _epsilon_of(loss.self_compose(uploads), uploads, delta)
+    composed = composed_epsilon(loss.self_compose(uploads), uploads, delta)
     return min(composed, uploads * per_upload)
 
 
@@ -93,10 +93,10 @@ def _subsampled_epsilon(events: tuple[GaussianSteps, ...], delta: float) -> floa
         for event in events
     )
     composed = reduce(lambda first, second: first.compose(second), losses)
-    return min(loose, _epsilon_of(composed, steps, delta))
+    return min(loose, composed_epsilon(composed, steps, delta))
 
 
-def _epsilon_of(loss: Any, steps: int, delta: float) -> float:
+def composed_epsilon(loss: Any, steps: int, delta: float) -> float:
     """Composing by FFT can lose about 1e-15 of mass a step, which is taken out of delta."""
     left = delta - steps * 1e-15
     return float(loss.get_epsilon_for_delta(left)) if left > 0 else math.inf

@@ -21,25 +21,37 @@ from simulations.training.preparing import Setup, TrainFolder, prepare, read_exp
 FORMAT_VERSION = 1
 
 
-def audit_run(folder: Path, sources: Mapping[str, Any]) -> dict[str, Any]:
-    """`sources` take the place of the files that the run was given."""
+def audit(path: Path, sources: Mapping[str, Any]) -> dict[str, Any]:
+    """Audit a feature file, or a run, which keeps the report. `sources` replace the run's files."""
+    if path.is_file() or TrainFolder(path).summary().get("task") == "transfer":
+        from simulations.transfer.audit import audit_transfer
+
+        report = audit_transfer(path, sources.get("data"))
+    else:
+        report = _audit_training(path, sources)
+    if path.is_dir():
+        write_json(TrainFolder(path).private / "audit.json", report, FORMAT_VERSION)
+    return report
+
+
+def _audit_training(folder: Path, sources: Mapping[str, Any]) -> dict[str, Any]:
     run = TrainFolder(folder)
-    summary, setup = run.summary(), run.setup()
+    if (summary := run.summary()).get("deployed"):
+        raise InputError(f"{folder} was deployed, so its data is on the nodes: audit a simulation")
+    setup = run.setup()
     if not setup.plan.rounds:
         raise InputError(f"{folder} has nothing to audit: {summary['method']} uploads nothing")
     experiment, release = _experiment(setup, sources), Release.load(run.release)
     attacks = [
         attack_uploads(experiment, release, request) for request in _requests(setup, summary)
     ]
-    report = {
+    return {
         "mechanism": setup.statement.mechanism,
         **audit_randomiser(setup.plan, summary["bytes_per_upload"] // 4),
         **{name: _highest(found[name] for found in attacks) for name in attacks[0]},
         **_membership(setup, experiment, release, sources),
         "note": NOTE,
     }
-    write_json(run.private / "audit.json", report, FORMAT_VERSION)
-    return report
 
 
 def _experiment(setup: Setup, sources: Mapping[str, Any]) -> Experiment:

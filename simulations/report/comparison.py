@@ -179,10 +179,7 @@ class Comparison:
     def attacks(self) -> Section:
         audited = [point for point in self.all_points if any(run.audit for run in point.runs)]
         if not audited:
-            text = (
-                "Nothing is audited yet. Run `coldframe audit RUN` and then `coldframe report`, "
-                "or give a sweep `--audit`."
-            )
+            text = "Nothing is audited yet. Run `coldframe audit RUN`, or give a sweep `--audit`."
             return Section("Attack success", text)
 
         def found(key: str) -> Measure:

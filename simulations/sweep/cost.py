@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from common.plugins import is_plugin
-from common.privacy.accounting import _epsilon_of
+from common.privacy.accounting import composed_epsilon
 from common.privacy.budget import Budget
 from common.privacy.mechanisms.additive import SENSITIVITY
 from common.privacy.statement import Statement
@@ -84,7 +84,9 @@ def compose(charges: Sequence[Charge]) -> dict[str, Any]:
         steps = sum(budget.steps * count for budget, count in exact.items())
         interval = max(exact_sum / _GRID_POINTS / math.sqrt(steps), 1e-4)
         losses = (_loss(b, interval).self_compose(b.steps * count) for b, count in exact.items())
-        found = _epsilon_of(reduce(lambda one, two: one.compose(two), losses), steps, least_delta)
+        found = composed_epsilon(
+            reduce(lambda one, two: one.compose(two), losses), steps, least_delta
+        )
         if not math.isfinite(found):  # A delta too small for the grid's truncated tails.
             found, least_delta = exact_sum, sum(b.delta * count for b, count in exact.items())
         epsilon, delta = epsilon + min(found, pure_sum), delta + least_delta

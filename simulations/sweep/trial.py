@@ -1,13 +1,11 @@
 """One trial, wherever it runs. It may be started again at any moment."""
 
-import fcntl
 import hashlib
 import json
 import secrets
 import shutil
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,6 @@ from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
 from common.errors import InputError, RunError
 from common.runs import RunFolder
-from common.storage import write_json
 
 # All that a private release depends on, beside the source's data and the noise.
 _RELEASE_SETTINGS = {"epsilon", "delta", "dim", "rows", "users_over", *ReadSettings.model_fields}
@@ -136,19 +133,8 @@ def _prepare_transfer(job: Job, settings: TransferConfig, inputs: Mapping[str, A
 
 
 def _audit(job: Job, inputs: Mapping[str, Any]) -> None:
-    from simulations.audit import FORMAT_VERSION, audit_run
+    from simulations.audit import audit
     from simulations.report.page import write_or_warn
-    from simulations.transfer.audit import audit_transfer
 
-    if job.task == "train":
-        audit_run(job.run.path, inputs)
-    else:
-        write_json(job.run.private / "audit.json", audit_transfer(job.run.path), FORMAT_VERSION)
+    audit(job.run.path, inputs if job.task == "train" else {})
     write_or_warn(job.run.path)
-
-
-@contextmanager
-def _exclusive(path: Path) -> Iterator[None]:
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

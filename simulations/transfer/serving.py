@@ -4,7 +4,6 @@ import itertools
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +18,7 @@ from common.storage import read_arrays, write_arrays, write_json
 from common.transfer.domain import VALIDATION_METRIC, Split, histories_of
 from common.transfer.feature_set import FeatureSet
 from common.transfer.stored import StoredDomain
+from common.versions import versions
 from simulations.progress import Progress
 from simulations.report.page import write_or_warn
 from simulations.transfer.preparing import FORMAT_VERSION, TransferFolder
@@ -158,7 +158,7 @@ def _summary(
         "config": settings.model_dump(mode="json"),
         "validation_metric": VALIDATION_METRIC,
         "trials": facts,
-        "versions": {name: version(name) for name in ("coldframe", "flwr", "torch", "numpy")},
+        "versions": versions(),
     }
 
 
