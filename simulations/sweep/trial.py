@@ -1,11 +1,13 @@
 """One trial, wherever it runs. It may be started again at any moment."""
 
+import fcntl
 import hashlib
 import json
 import secrets
 import shutil
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -138,3 +140,10 @@ def _audit(job: Job, inputs: Mapping[str, Any]) -> None:
 
     audit(job.run.path, inputs if job.task == "train" else {})
     write_or_warn(job.run.path)
+
+
+@contextmanager
+def _exclusive(path: Path) -> Iterator[None]:
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
