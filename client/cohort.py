@@ -11,7 +11,7 @@ from client.selected import selected_row, sign_of_largest
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
 from common.models.base import HeldOut
-from common.models.episodes import Episodes, draw_sets, lists_of, longest_first
+from common.models.episodes import Episodes, ItemLists, draw_sets, lists_of, longest_first
 from common.models.gradients import query_errors, user_gradients
 from common.models.layout import Layout
 from common.models.registry import build_model
@@ -117,7 +117,7 @@ class Cohort:
         if snapshot.model.holds_out_each:
             for group in self._groups(owners):
                 whole = lists_of(self.histories, group)
-                for episodes in snapshot.batches(self.histories, group, whole, None):
+                for episodes in self._batches(group, whole, None):
                     weights, graphs = (
                         snapshot.weights_for(len(episodes.users)),
                         snapshot.support_of(episodes),
@@ -145,7 +145,12 @@ class Cohort:
         for group in self._groups(owners):
             seed = self.plan.public_seed
             sets = draw_sets(self.histories, group, settings, count, seed, self.request.round)
-            yield from self.snapshot.batches(self.histories, group, *sets)
+            yield from self._batches(group, *sets)
+
+    def _batches(
+        self, owners: Ints, support: ItemLists, query: ItemLists | None
+    ) -> Iterator[Episodes]:
+        return self.snapshot.batches(self.histories, owners, support, query)
 
     def _groups(self, owners: Ints) -> Iterator[Ints]:
         ordered = longest_first(self.histories, owners)
