@@ -8,10 +8,10 @@ from torch.nn.functional import leaky_relu
 from common.arrays import Floats, Ints
 from common.models.base import BIAS, EMBEDDING, Subgraphs, Weights
 from common.models.fedmf import FedMF
+from common.models.metafrs import masked_softmax
 from common.models.ridge import dot
 
 _LEAK = 0.2
-_MASKED = 1e4
 
 
 class FedGNN(FedMF):
@@ -35,7 +35,7 @@ class FedGNN(FedMF):
         centred = graphs.ratings - graphs.ratings.sum(1, True) / mask.sum(1, True).clamp(min=1)
         on_user, on_item, on_rating = weights["attention"].split([width, width, 1], dim=1)
         scores = (on_user * node).sum(1, True) + dot(rows, on_item) + on_rating * centred
-        shares = torch.add(leaky_relu(scores, _LEAK), mask - 1, alpha=_MASKED).softmax(1)
+        shares = masked_softmax(leaky_relu(scores, _LEAK), mask)
         # One message says that the item was rated, and another how well.
         messages = torch.bmm(torch.stack([shares, shares * centred], dim=1), rows).flatten(1)
         return node + dot(weights["aggregation"].mT, messages)

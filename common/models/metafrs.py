@@ -22,7 +22,6 @@ from common.models.base import (
 from common.models.ridge import dot, hold_out_each, ridge
 
 _LEAK = 0.2
-_MASKED = 1e4
 # An average of embeddings is small beside one embedding.
 _POOL_GAIN = 3.0
 # Fixed, since a learned one would let embeddings grow their way around the server's L2.
@@ -110,6 +109,10 @@ class MetaFRS(Recommender):
 
     def _aggregate(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         """Eq. 3: the output layer [B, 2 + dim] that the subgraph suggests."""
+        return _propose(weights, self._summarise(weights, graphs))
+
+    def _summarise(self, weights: Weights, graphs: Subgraphs) -> Tensor:
+        """The attention's sums, joined with the user's own row and their history's length."""
         mask = graphs.mask
         count = mask.sum(1, keepdim=True).clamp(min=1)
         parts, own = [], graphs.own
@@ -122,8 +125,7 @@ class MetaFRS(Recommender):
             parts.append(_attend_to_neighbours(weights, graphs, own))
         if graphs.own is not None:
             parts.append(graphs.own)
-        joined = torch.cat([*parts, count.log() / 2 - 2], dim=1)
-        return weights["output"] + dot(weights["aggregation"].mT, joined)
+        return torch.cat([*parts, count.log() / 2 - 2], dim=1)
 
     def _penalty(self, weights: Weights) -> Tensor:
         learned = (_SCALAR_GAIN * weights["log_penalty"]).exp()
@@ -141,24 +143,31 @@ class MetaFRS(Recommender):
                     current = adapted
                 else:
                     current = {name: adapted[name].detach().requires_grad_() for name in names}
-                errors = dot(graphs.rows, self._aggregate(current, graphs)) - graphs.ratings
+                summary = self._summarise(current, graphs)
+                errors = dot(graphs.rows, _propose(current, summary)) - graphs.ratings
                 steps = torch.autograd.grad(
                     (errors.square() / count).sum() / 2,
                     [current[name] for name in names],
                     create_graph=second_order,
                 )
-            # A step longer than 1 overshoots on this loss, and the steps after it would diverge.
-            length = sum(step.flatten(1).square().sum(1) for step in steps)
-            rate = self.settings.inner_rate * torch.rsqrt(1 + torch.as_tensor(length))
+            # A step of the aggregation moves the output by the summary's squared length.
+            gain = 1 + (summary if second_order else summary.detach()).square().sum(1)
+            rate = self.settings.inner_rate / gain
             for name, step in zip(names, steps, strict=True):
                 adapted[name] = adapted[name] - rate.view(-1, *[1] * (step.ndim - 1)) * step
         return adapted
 
 
+def _propose(weights: Weights, summary: Tensor) -> Tensor:
+    return weights["output"] + dot(weights["aggregation"].mT, summary)
+
+
 def _attend_to_items(attention: Tensor, rows: Tensor, centred: Tensor, mask: Tensor) -> Tensor:
     """Eq. 1-2 over items. Returns the weighted sum of rows, then of rows times ratings."""
     on_row, on_rating = attention.split([rows.shape[2], 1], dim=1)
-    shares = _softmax(leaky_relu(torch.addcmul(dot(rows, on_row), on_rating, centred), _LEAK), mask)
+    shares = masked_softmax(
+        leaky_relu(torch.addcmul(dot(rows, on_row), on_rating, centred), _LEAK), mask
+    )
     values = _POOL_GAIN * torch.stack([mask, centred], dim=1)
     pooled = torch.bmm(shares.unsqueeze(1) * values, rows)
     return pooled.flatten(1)
@@ -171,11 +180,11 @@ def _attend_to_neighbours(weights: Weights, graphs: Subgraphs, own: Tensor | Non
     scores = leaky_relu(dot(others, attention if own is None else attention + own), _LEAK)
     if graphs.neighbour_mask is None:
         return dot(others.mT, scores.softmax(1))
-    return dot(others.mT, _softmax(scores, graphs.neighbour_mask))
+    return dot(others.mT, masked_softmax(scores, graphs.neighbour_mask))
 
 
-def _softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    return torch.add(scores, mask - 1, alpha=_MASKED).softmax(1)
+def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
+    return scores.masked_fill(mask == 0, torch.finfo(scores.dtype).min).softmax(1)
 
 
 @torch.no_grad()
@@ -190,9 +199,8 @@ def _match(query: Tensor, graphs: Subgraphs, residuals: Tensor) -> Tensor:
     # A few users at a time, so that the weights stay in the processor's cache.
     step = len(keys) if keys.is_cuda else max(1, _CACHED_FLOATS // (mask.shape[1] * query.shape[1]))
     parts = zip(values.split(step), keys.split(step), queries.mT.split(step), strict=True)
-    total, weight = torch.cat([torch.bmm(v, torch.bmm(k, q).exp2_()) for v, k, q in parts]).unbind(
-        1
-    )
+    sums = [torch.bmm(value, torch.bmm(key, asked).exp2_()) for value, key, asked in parts]
+    total, weight = torch.cat(sums).unbind(1)
     count = mask.sum(1, keepdim=True)
     trust = count / (count + _HALF_TRUSTED_HISTORY)
     return trust * total / (weight + _NO_MATCH * math.exp(_SHARPNESS))

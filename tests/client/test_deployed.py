@@ -63,7 +63,8 @@ def test_one_users_history_does_not_move_the_others(trains, tamper):
         short, long = (updates(kind, length, trains, tamper)[1:] for length in (0, 20))
         return np.abs(short - long).max()
 
-    assert moved(Cohort) > 1e-3  # The request does make padding count.
+    # A mask holds against any weights, but a long emphasis does make padding count.
+    assert (moved(Cohort) > 1e-3) == (tamper is not attend_to_padding)
     assert moved(_SealedCohort) < 1e-5
 
 
