@@ -95,10 +95,13 @@ def update_size(plan: Plan, model: Recommender, layout: Layout) -> int:
     return items * (FACTORS + plan.factors) + len(trained_weights(plan, model, layout))
 
 
-def what_trains(plan: Plan, model: Recommender) -> str:
+def what_trains(plan: Plan, model: Recommender, last: Shares | None = None) -> str:
+    """With a run's `last` shares, what did train: short histories rule factors out."""
     if plan.trains == "all":
         return "every parameter"
     parts = ["item biases", "item popularity"]
+    if last and not last.factors:
+        return ", ".join(parts)
     if plan.factors:
         parts.append(f"{plan.factors} of the item embedding's columns")
     weights = model.few_weights(plan.factors) if plan.trains_weights else {}

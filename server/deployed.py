@@ -178,7 +178,7 @@ def _serve(
         "rounds": len(loop.records),
         "rounds_lost": sum(record.get("lost", False) for record in loop.records),
         "client_updates": uploads,
-        "trained": what_trains(plan, build_model(settings)),
+        "trained": what_trains(plan, build_model(settings), strategy.learner.shares()),
         "bytes_per_upload": 4 * strategy.sent_size,
         "faults": gatherer.faults,
         "curve": loop.records,

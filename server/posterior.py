@@ -22,7 +22,8 @@ from server.shrinkage import regress, shrink
 _BIAS_SPREAD, _FACTOR_SPREAD, _WEIGHT_SPREAD, _COEFFICIENT_SPREAD = 0.35, 0.25, 0.2, 0.15
 _POPULARITY_SCALE = 0.17
 _WEIGHTS_SHARE = 0.03
-_TELLING_HISTORY = 15
+# Factors need histories this long on average, and get their full share from the second length.
+_LEAST_HISTORY, _TELLING_HISTORY = 8, 15
 
 
 class Posterior(Learner):
@@ -82,7 +83,7 @@ class Posterior(Learner):
         state["uploads"] += heard.count if shares.bias else 0
         self._accumulate(table)
         self._estimate(1 + self._plan.factors if shares.factors else 1)
-        if shares.bias and not shares.factors:
+        if shares.bias and not shares.factors and self._mean_history() >= _LEAST_HISTORY:
             self._start_factors()
         self._write_table()
         state["weight_precision"] += weights.precision

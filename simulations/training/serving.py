@@ -112,7 +112,7 @@ def _federate(
         "rounds": len(loop.records),
         "rounds_lost": sum(record.get("lost", False) for record in loop.records),
         "client_updates": sum(record["uploads"] for record in loop.records),
-        "trained": what_trains(plan, model),
+        "trained": what_trains(plan, model, strategy.learner.shares()),
         "bytes_per_upload": 4 * strategy.sent_size,
         "last_shares": strategy.learner.shares().model_dump(),
         "curve": _with_tallies(loop.records, shards, strategy),

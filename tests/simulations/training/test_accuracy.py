@@ -72,3 +72,11 @@ def test_movielens_100k(privacy, most, real_data, tmp_path):
 def test_movielens_1m(privacy, epsilon, most, real_data, tmp_path):
     options = {"privacy": privacy, "epsilon": epsilon, "split": "random", "seed": 0}
     assert coldframe.train(real_data / "ml-1m.zip", out=tmp_path, **options).metrics["rmse"] <= most
+
+
+def test_short_histories_spend_nothing_on_factors(train_small):
+    sparse = demo_dataset(users=3000, items=60, ratings_per_user=4)
+    summary = train_small(sparse, privacy="central", seed=0, split="random", dim=12).summary
+    assert summary["plan"]["factors"] > 0
+    assert summary["trained"] == "item biases, item popularity"
+    assert summary["metrics"]["rmse"] < rmse_of(summary, "biases") + 0.01
