@@ -50,6 +50,9 @@ def _run_in_process(
 ) -> None:
     resources = settings.model_dump(include={"cpus_per_node", "gpus_per_node"}, exclude_unset=True)
     threads = torch.get_num_threads()
+    if task == "train":
+        # Its tensors are small, and on a busy machine waiting threads slow it several times over.
+        torch.set_num_threads(settings.cpus_per_node)
     try:
         load_task(task).serve(LocalGrid(settings.nodes or 1, resources), folder, progress)
     finally:
