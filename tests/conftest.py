@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from coldframe.cli import main
 
+# Test tensors are tiny, and on a busy machine waiting threads slow them several times over.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
