@@ -1,25 +1,23 @@
 """A source domain's node: it trains alone, and replies with features and their statement."""
 
 from pathlib import Path
-from typing import Any
 
 from flwr.app import Context, Message
 
 from client.hardware import uses_cuda
 from common.config.transfer import DomainSettings
-from common.data.tables import Ratings
 from common.messages import pack, unpack
+from common.transfer.feature_set import FeatureSet
 from common.transfer.release import release
 from common.transfer.stored import StoredDomain
 
 
 def answer(message: Message, context: Context) -> Message:
+    """The release is stored before it is sent, so a lost reply is resent and not drawn again."""
     _, request = unpack(message.content)
-    device = "cuda" if uses_cuda(context) else "cpu"
-    settings = DomainSettings.build(request["settings"] | {"device": device})
-    features = release(_own_data(request, context), settings, key=request["source"])
-    return Message(pack(*features.parts()), reply_to=message)
-
-
-def _own_data(request: dict[str, Any], context: Context) -> Ratings:
-    return StoredDomain.load(Path(request["shard"])).ratings
+    shard = Path(request["shard"])
+    if not (stored := shard.with_suffix(".features")).exists():
+        device = "cuda" if uses_cuda(context) else "cpu"
+        settings = DomainSettings.build(request["settings"] | {"device": device})
+        release(StoredDomain.load(shard).ratings, settings, key=request["source"]).save(stored)
+    return Message(pack(*FeatureSet.load(stored).parts()), reply_to=message)

@@ -9,6 +9,7 @@ from client.app import app
 from common.config.transfer import DomainSettings, TransferConfig
 from common.messages import unpack
 from common.privacy.statement import Statement
+from common.transfer.feature_set import FeatureSet
 from common.transfer.stored import StoredDomain
 from simulations.engines.local import LocalGrid
 from simulations.transfer import prepare, serve
@@ -89,6 +90,32 @@ def test_a_killed_run_resumes_to_the_same_result_without_a_second_release(tmp_pa
     assert resumed.summary["trials"] == whole.summary["trials"]
     assert resumed.summary["privacy"] == whole.summary["privacy"]
     assert np.array_equal(embeddings(resumed.path), embeddings(whole.path))
+
+
+@pytest.mark.parametrize("privacy", ["central", "paper"])
+def test_a_reply_lost_to_a_kill_is_resent_and_not_drawn_again(tmp_path, privacy):
+    values = {"seed": None, "source": "s", "privacy": privacy, "out": tmp_path, "resume": True}
+    settings, replies = TransferConfig.build(QUICK | values), []
+
+    def node(message, context):
+        reply = app(message, context)
+        if message.metadata.message_type == "train.features":
+            replies.append(unpack(reply.content)[0]["features"])
+            if len(replies) == 1:
+                raise KeyboardInterrupt
+        return reply
+
+    def attempt():
+        folder = prepare(settings, frame("t", range(20)), [frame("s", range(20), seed=1)])
+        serve(LocalGrid(1, app=node), folder, quietly)
+
+    with pytest.raises(KeyboardInterrupt):
+        attempt()
+    attempt()
+    lost, resent = replies
+    (kept,) = tmp_path.rglob("*.features")
+    assert np.array_equal(lost, resent)
+    assert np.array_equal(lost, FeatureSet.load(kept).vectors)
 
 
 def test_resuming_with_changed_data_is_refused(tmp_path):
