@@ -16,19 +16,53 @@ Metrics = dict[str, float | int | None]
 
 
 def score(users: Ints, ratings: Floats, predictions: Floats) -> Metrics:
-    """A metric or bound is None where there are too few ratings or users to tell."""
-    _, users = np.unique(users, return_inverse=True)
-    errors = predictions.astype(np.float64) - ratings
-    squared = mean_with_interval(users, errors**2)
-    per_user = ndcg_by_user(users, ratings, predictions)
-    metrics: Metrics = {"count": len(errors), "users": int(users.max(initial=-1)) + 1}
-    for name, values in {
-        "rmse": [None if value is None else math.sqrt(max(value, 0)) for value in squared],
-        "mae": mean_with_interval(users, np.abs(errors)),
-        "ndcg": mean_with_interval(np.arange(len(per_user)), per_user),
-    }.items():
-        metrics |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
-    return metrics | {"ndcg_users": len(per_user)}
+    return Truth(users, ratings).score(predictions)
+
+
+class Truth:
+    """Test ratings, and the work that scoring any number of predictions of them has in common."""
+
+    def __init__(self, users: Ints, ratings: Floats) -> None:
+        sizes = np.bincount(users)
+        self._users, self._ratings = (np.cumsum(sizes > 0) - 1)[users], ratings
+        self._sizes = sizes = sizes[sizes > 0]
+        self._gains = ratings.astype(np.float64) - min(0.0, ratings.min(initial=0))
+        ranks = np.arange(len(users)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        self._firsts = ranks == 0
+        self._discounts = np.where(ranks < NDCG_CUTOFF, 1 / np.log2(ranks + 2), 0)
+        self._ideal = self._discounted_gain(self._gains)
+
+    def score(self, predictions: Floats) -> Metrics:
+        """A metric or bound is None where there are too few ratings or users to tell."""
+        errors = predictions.astype(np.float64) - self._ratings
+        squared = mean_with_interval(self._users, errors**2)
+        per_user = self.ndcg_by_user(predictions)
+        metrics: Metrics = {"count": len(errors), "users": len(self._sizes)}
+        for name, values in {
+            "rmse": [None if value is None else math.sqrt(max(value, 0)) for value in squared],
+            "mae": mean_with_interval(self._users, np.abs(errors)),
+            "ndcg": mean_with_interval(np.arange(len(per_user)), per_user),
+        }.items():
+            metrics |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+        return metrics | {"ndcg_users": len(per_user)}
+
+    def ndcg_by_user(self, predictions: Floats) -> Floats:
+        """NDCG@10 over each user's own test items, for the users with at least two.
+
+        The gain is the rating. Tied predictions share their places, so a constant scores as chance.
+        """
+        ranked = (self._sizes >= 2) & (self._ideal > 0)
+        return self._discounted_gain(predictions)[ranked] / self._ideal[ranked]
+
+    def _discounted_gain(self, scores: Floats) -> Floats:
+        # By user, then by falling score. Sorting packed keys is several times as quick as lexsort.
+        by_score = np.argsort(-scores)
+        keys = np.sort(self._users[by_score] << 32 | np.arange(len(scores)))
+        users, order = keys >> 32, by_score[keys & 0xFFFFFFFF]
+        scores = scores[order]
+        ties = np.cumsum(self._firsts | (scores != np.roll(scores, 1))) - 1
+        shared = np.bincount(ties, self._discounts) / np.bincount(ties)
+        return np.bincount(users, self._gains[order] * shared[ties]).astype(np.float64)
 
 
 def metric_table(named: Mapping[str, Mapping[str, Any]]) -> str:
@@ -59,24 +93,3 @@ def mean_with_interval(users: Ints, values: Floats) -> list[float | None]:
     deviations = np.bincount(users, values - mean)
     error = math.sqrt(deviations @ deviations * clusters / (clusters - 1)) / len(values)
     return [mean, mean - _NORMAL_95 * error, mean + _NORMAL_95 * error]
-
-
-def ndcg_by_user(users: Ints, ratings: Floats, predictions: Floats) -> Floats:
-    """NDCG@10 over each user's own test items, for the users with at least two.
-
-    The gain is the rating. Tied predictions share their places, so a constant scores as chance.
-    """
-    gains = ratings.astype(np.float64) - min(0.0, ratings.min(initial=0))
-    found, ideal = (_discounted_gain(users, gains, by) for by in (predictions, gains))
-    ranked = (np.bincount(users) >= 2) & (ideal > 0)
-    return found[ranked] / ideal[ranked]
-
-
-def _discounted_gain(users: Ints, gains: Floats, scores: Floats) -> Floats:
-    order = np.lexsort((-scores, users))
-    users, gains, scores = users[order], gains[order], scores[order]
-    ranks = np.arange(len(users)) - np.searchsorted(users, users)
-    discounts = np.where(ranks < NDCG_CUTOFF, 1 / np.log2(ranks + 2), 0)
-    ties = np.cumsum((ranks == 0) | (scores != np.roll(scores, 1))) - 1
-    shared = np.bincount(ties, discounts) / np.bincount(ties)
-    return np.bincount(users, gains * shared[ties]).astype(np.float64)

@@ -42,16 +42,19 @@ class Popularity:
         """
         odds = state["popularity"][offered]
         expected = odds / (1 + odds.sum(axis=1, keepdims=True))
-        items, grid = offered.ravel(), self._grid.astype(np.float32)
-        columns = [part.astype(np.float32).reshape(-1, 1) for part in (odds, chosen, expected)]
+        # Column by column: a column is one stratum, so a part touches few items.
+        items = offered.T.ravel()
+        # Each likelihood, 1 - chance + chance * popularity / odds, is a line in the popularity.
+        lines = ([np.maximum(1 - chance, 1e-30), chance / odds] for chance in (chosen, expected))
+        after, before = (np.stack(line, dtype=np.float32).T.reshape(-1, 2) for line in lines)
+        points = np.stack([np.ones_like(self._grid), self._grid], dtype=np.float32)
         for first in range(0, len(items), _OFFERS_AT_ONCE):
             part = slice(first, first + _OFFERS_AT_ONCE)
-            now, after, before = (column[part] for column in columns)
-            ratio = grid / now
-            gain = np.log((1 - after + ratio * after + 1e-30) / (1 - before + ratio * before))
+            gain = after[part] @ points
+            gain /= before[part] @ points
             distinct, rows = np.unique(items[part], return_inverse=True)
             adder = csr_array((np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))))
-            state["popularity_likelihood"][distinct] += adder @ gain
+            state["popularity_likelihood"][distinct] += adder @ np.log(gain, out=gain)
 
     def update(self, state: dict[str, Floats], steps: int) -> None:
         """Refit the regression by EM. Log popularity is centred on the typical rated item."""

@@ -9,7 +9,7 @@ import pandas as pd
 from common.arrays import Bools, Floats
 from common.config.model import ModelSettings
 from common.data.histories import Histories
-from common.metrics import mean_with_interval, score
+from common.metrics import Truth, mean_with_interval, score
 from common.models import serving
 from common.models.base import Centralised, Recommender
 from common.models.layout import Layout
@@ -72,8 +72,8 @@ def evaluate(
         predictions[name] = scorer.predict(reference, fit_centrally(reference, experiment, shared))
 
     def table(chosen: Bools | slice) -> dict[str, Any]:
-        users, values = scorer.users[chosen], scorer.values[chosen]
-        return {name: score(users, values, found[chosen]) for name, found in predictions.items()}
+        truth = Truth(scorer.users[chosen], scorer.values[chosen])
+        return {name: truth.score(found[chosen]) for name, found in predictions.items()}
 
     overall = table(slice(None))
     results = {

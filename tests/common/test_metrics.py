@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import ndcg_score
 
-from common.metrics import mean_with_interval, ndcg_by_user, score
+from common.metrics import Truth, mean_with_interval, score
 
 
 def test_a_case_worked_out_on_paper():
@@ -15,11 +15,12 @@ def test_a_case_worked_out_on_paper():
     assert (found["count"], found["users"], found["ndcg_users"]) == (4, 2, 1)
 
 
-@given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 3)), min_size=2, max_size=25))
-def test_ndcg_matches_scikit_learn_ties_included(pairs):
-    ratings, predictions = np.array(pairs, dtype=float).T
-    (found,) = ndcg_by_user(np.zeros(len(pairs), dtype=int), ratings, predictions)
-    assert found == pytest.approx(ndcg_score([ratings], [predictions], k=10))
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 5), st.integers(0, 3)), min_size=30))
+def test_ndcg_matches_scikit_learn_for_mingled_users_ties_included(rows):
+    users, ratings, predictions = np.array(rows).T
+    groups = [users == user for user in np.flatnonzero(np.bincount(users) >= 2)]
+    expected = [ndcg_score([ratings[own]], [predictions[own]], k=10) for own in groups]
+    assert Truth(7 * users, ratings).ndcg_by_user(predictions) == pytest.approx(expected)
 
 
 def test_a_constant_prediction_is_not_a_perfect_ranking():
