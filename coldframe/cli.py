@@ -1,5 +1,7 @@
 """The `coldframe` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -26,7 +28,15 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _spare_full_collections() -> None:
+    """Each one walks all that torch and SciPy made on import, which adds a tenth to a short run."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        _spare_full_collections()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Results are files, whatever the locale.
     try:
