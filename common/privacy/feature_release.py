@@ -92,13 +92,14 @@ class Cohort:
 
     def fit(self, table: Floats, negatives: Ints) -> tuple[Floats, Floats]:
         """Each user's BPR vector [users, dim] for a frozen table, and each pair's loss slope."""
-        mean, gaps = self.averaging(), table[self.rows] - table[negatives]
+        weighted, sizes = self.averaging(), np.bincount(self.users)
+        shares, gaps = weighted.data, table.take(self.rows, 0) - table.take(negatives, 0)
         wrong = np.full(len(gaps), 0.5, dtype=np.float32)
-        vectors = np.zeros((mean.shape[0], table.shape[1]), dtype=np.float32)
+        vectors = np.zeros((len(sizes), table.shape[1]), dtype=np.float32)
         for _ in range(_USER_STEPS):
-            weighted = sparse.csr_array((mean.data * wrong, mean.indices, mean.indptr), mean.shape)
+            weighted.data = shares * wrong
             vectors += _USER_RATE * (weighted @ gaps - _USER_L2 * vectors)
-            wrong = expit(-np.einsum("pd,pd->p", vectors[self.users], gaps))
+            wrong = expit(-np.einsum("pd,pd->p", vectors.repeat(sizes, 0), gaps))
         return vectors, wrong
 
 
