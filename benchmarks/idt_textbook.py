@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from common.ranking import Histories
+from common.ranking import SeenItems
 
 
 def textbook_mmd(target: Tensor, source: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def textbook_mmd(target: Tensor, source: Tensor) -> Tensor:
 class TextbookBPRMF:
     """Two embedding tables, torch's Adam, and negatives drawn by rejection."""
 
-    def __init__(self, histories: Histories, dim: int, l2: float, source: Tensor | None) -> None:
+    def __init__(self, histories: SeenItems, dim: int, l2: float, source: Tensor | None) -> None:
         self.histories, self.l2, self.source = histories, l2, source
         self.users, self.items = (nn.Embedding(rows, dim) for rows in histories.shape)
         tables = [nn.init.normal_(table.weight, std=0.1) for table in (self.users, self.items)]

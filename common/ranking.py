@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from common.arrays import Floats, Ints
+from common.data.histories import Groups
 
 NEGATIVES = 99
 CUTOFFS = (5, 10)
 _SCORES_AT_ONCE = 2**22
 
 
-class Histories:
+class SeenItems:
     """The items that each user has, from distinct pairs; kept sorted by user and item."""
 
     def __init__(self, users: Ints, items: Ints, shape: tuple[int, int]) -> None:
@@ -42,14 +43,13 @@ class Histories:
 
     def unseen_scores(self, embeddings: Tensor, users: Ints) -> Iterator[tuple[slice, Tensor]]:
         """For each slice of `users`, scores [slice, items] with seen items at minus infinity."""
+        groups = Groups(np.append(self.starts, len(self)), self.items)
         size = max(16, _SCORES_AT_ONCE // self.shape[1])
         for start in range(0, len(users), size):
             part = users[start : start + size]
             scores = embeddings[part] @ embeddings[self.shape[0] :].T
-            lengths = self.lengths[part]
-            shifts = np.repeat(self.starts[part] - (np.cumsum(lengths) - lengths), lengths)
-            seen = self.items[np.arange(len(shifts)) + shifts]
-            scores[np.repeat(np.arange(len(part)), lengths), seen] = -torch.inf
+            rows = np.repeat(np.arange(len(part)), self.lengths[part])
+            scores[rows, groups.take(part).members] = -torch.inf
             yield slice(start, start + size), scores
 
 
@@ -68,7 +68,7 @@ class Candidates:
 
     @classmethod
     def draw(
-        cls, users: Ints, held_out: Ints, known: Histories, generator: np.random.Generator
+        cls, users: Ints, held_out: Ints, known: SeenItems, generator: np.random.Generator
     ) -> Self:
         places = np.full((len(users), NEGATIVES), -1)
         for row, count in zip(places, known.unseen_counts[users], strict=True):
@@ -88,7 +88,7 @@ class Candidates:
             ranks.append(rivals.sum(1))
         return torch.cat(ranks).cpu().numpy()
 
-    def full_ranks(self, embeddings: Tensor, others: Histories) -> Ints:
+    def full_ranks(self, embeddings: Tensor, others: SeenItems) -> Ints:
         """Ranks among all items but the user's `others`, which leave out the held-out one."""
         ranks = np.empty(len(self.users), dtype=np.int64)
         for part, scores in others.unseen_scores(embeddings, self.users):

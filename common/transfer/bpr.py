@@ -9,7 +9,7 @@ from torch import Tensor
 
 from common.arrays import Ints
 from common.models.bprmf import BPRMF
-from common.ranking import Histories
+from common.ranking import SeenItems
 
 Penalty = Callable[[Tensor, torch.Generator], Tensor]
 """From interaction features [rows, dim] to the gradient by them of a loss on their distribution."""
@@ -24,7 +24,7 @@ class BPRLoss:
     """The batch mean of -log sigmoid(score gap) + l2 / 2 x the three table rows' squared norms."""
 
     model: BPRMF
-    histories: Histories
+    histories: SeenItems
     l2: float
     batch_size: int
     penalty: Penalty | None = None

@@ -15,7 +15,7 @@ from common.errors import InputError
 from common.models.bprmf import BPRMF
 from common.models.lightgcn import Graph, LightGCN
 from common.randomness import stream
-from common.ranking import Candidates, Histories, ranking_metrics
+from common.ranking import Candidates, SeenItems, ranking_metrics
 from common.trainer import Schedule, Trainer
 from common.transfer.bpr import BPRLoss, Penalty
 
@@ -33,16 +33,16 @@ def filtered(ratings: Ratings, users_over: int, items_over: int) -> Ratings:
     return Ratings(ratings.user_ids[known_users], ratings.item_ids[known_items], users, items)
 
 
-def histories_of(ratings: Ratings) -> Histories:
-    return Histories(ratings.users, ratings.items, (len(ratings.user_ids), len(ratings.item_ids)))
+def histories_of(ratings: Ratings) -> SeenItems:
+    return SeenItems(ratings.users, ratings.items, (len(ratings.user_ids), len(ratings.item_ids)))
 
 
-def testable(histories: Histories) -> Ints:
+def testable(histories: SeenItems) -> Ints:
     """Users with an item each for training, validation and the test, and a negative."""
     return np.flatnonzero((histories.lengths >= 3) & (histories.unseen_counts > 0))
 
 
-def require_testable(histories: Histories, name: str) -> None:
+def require_testable(histories: SeenItems, name: str) -> None:
     if len(testable(histories)) == 0:
         raise InputError(
             f"{name}: no user has 3 items or more and lacks another (after users_over and "
@@ -71,13 +71,13 @@ def search_l2(
 class Split:
     """`seen` is `train` with the validation items. Neither depends on the test items."""
 
-    train: Histories
-    seen: Histories
+    train: SeenItems
+    seen: SeenItems
     validation: Candidates
     test: Candidates
 
     @classmethod
-    def draw(cls, whole: Histories, seed: int) -> Self:
+    def draw(cls, whole: SeenItems, seed: int) -> Self:
         """Hold out two random items of each testable user."""
         users, generator = testable(whole), stream(seed, "split")
         lengths = whole.lengths[users]
@@ -88,16 +88,16 @@ class Split:
         )
 
     @classmethod
-    def holding_out(cls, whole: Histories, validation: Ints, test: Ints, seed: int) -> Self:
+    def holding_out(cls, whole: SeenItems, validation: Ints, test: Ints, seed: int) -> Self:
         """`validation` and `test` are positions in `whole`. Users with every item do not train."""
 
-        def without(*rows: Ints) -> Histories:
+        def without(*rows: Ints) -> SeenItems:
             gone = np.concatenate([np.flatnonzero(whole.unseen_counts[whole.users] == 0), *rows])
-            return Histories(
+            return SeenItems(
                 np.delete(whole.users, gone), np.delete(whole.items, gone), whole.shape
             )
 
-        def candidates(rows: Ints, known: Histories, key: str) -> Candidates:
+        def candidates(rows: Ints, known: SeenItems, key: str) -> Candidates:
             return Candidates.draw(whole.users[rows], whole.items[rows], known, stream(seed, key))
 
         seen = without(test)

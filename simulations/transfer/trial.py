@@ -11,7 +11,7 @@ from torch import Tensor
 from common.arrays import Ints
 from common.config.transfer import PAPER_WEIGHT, TransferConfig
 from common.randomness import stream
-from common.ranking import Histories
+from common.ranking import SeenItems
 from common.transfer.domain import Learner, Split
 from server.transfer import Fit, Target, best_of
 
@@ -82,7 +82,7 @@ def matched_gaussians(sources: Sequence[Tensor], seed: int) -> list[Tensor]:
     ]
 
 
-def _popularity(train: Histories) -> Tensor:
+def _popularity(train: SeenItems) -> Tensor:
     """Embeddings of width 1 whose scores are the items' counts."""
     counts = np.bincount(train.items, minlength=train.shape[1])
     return torch.from_numpy(np.concatenate([np.ones(train.shape[0]), counts]))[:, None]

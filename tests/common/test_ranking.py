@@ -4,13 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common.ranking import Candidates, Histories, ranking_metrics
+from common.ranking import Candidates, SeenItems, ranking_metrics
 
 
 def histories(lists, items):
     users = np.repeat(np.arange(len(lists)), [len(own) for own in lists])
     flat = np.array([item for own in lists for item in own], dtype=int)
-    return Histories(users, flat, (len(lists), items))
+    return SeenItems(users, flat, (len(lists), items))
 
 
 def test_metrics_match_cases_worked_on_paper():

@@ -8,14 +8,14 @@ from common.config.transfer import DomainSettings
 from common.data.demo_domains import demo_domain
 from common.models.bprmf import BPRMF
 from common.models.lightgcn import Graph, LightGCN
-from common.ranking import Histories
+from common.ranking import SeenItems
 from common.transfer import bpr
 from common.transfer.alignment import Alignment
 from common.transfer.domain import Learner, Split, histories_of
 from common.transfer.mmd import mmd
 
 USERS, ITEMS = np.array([0, 0, 1, 1, 1, 2]), np.array([0, 1, 1, 2, 3, 0])
-HISTORIES = Histories(USERS, ITEMS, (3, 5))  # nobody has item 4
+HISTORIES = SeenItems(USERS, ITEMS, (3, 5))  # nobody has item 4
 BATCH = torch.tensor(np.stack([USERS, ITEMS + 3, [7, 5, 3, 7, 7, 4]]))
 
 

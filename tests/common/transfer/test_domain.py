@@ -5,7 +5,7 @@ import torch
 from common.config.transfer import DomainSettings
 from common.data.demo_domains import demo_domain
 from common.data.tables import Ratings
-from common.ranking import Histories
+from common.ranking import SeenItems
 from common.transfer.domain import Learner, Split, filtered, histories_of, search_l2
 
 
@@ -38,7 +38,7 @@ def test_changing_the_test_items_leaves_the_model_bit_identical(model):
     def learner(test_item):
         items = np.column_stack([np.arange(40) % 7, 7 + np.arange(40) % 5, 12 + np.arange(40)])
         items = np.column_stack([items, np.full(40, test_item)])
-        whole = Histories(np.repeat(np.arange(40), 4), items.ravel(), (40, 150))
+        whole = SeenItems(np.repeat(np.arange(40), 4), items.ravel(), (40, 150))
         return trained(Split.holding_out(whole, whole.starts, whole.starts + 3, 0), model=model)
 
     first, second = learner(60), learner(140)
@@ -48,7 +48,7 @@ def test_changing_the_test_items_leaves_the_model_bit_identical(model):
 
 def test_a_user_with_every_item_is_left_out_and_one_with_a_single_item_trains():
     users, items = np.repeat([0, 1, 2], [10, 4, 1]), np.array([*range(10), 0, 1, 2, 3, 5])
-    split = Split.draw(Histories(users, items, (3, 10)), 0)
+    split = Split.draw(SeenItems(users, items, (3, 10)), 0)
     assert split.train.lengths.tolist() == [0, 2, 1]
     assert split.test.users.tolist() == [1]
     assert trained(split).model.table.isfinite().all()
@@ -57,7 +57,7 @@ def test_a_user_with_every_item_is_left_out_and_one_with_a_single_item_trains():
 def test_memory_follows_the_rows_and_not_users_times_items():
     users = np.concatenate([np.arange(100_000), [0, 0]])
     items = np.concatenate([np.arange(100_000) * 10, [5, 999_999]])
-    split = Split.draw(Histories(users, items, (100_000, 1_000_000)), 0)
+    split = Split.draw(SeenItems(users, items, (100_000, 1_000_000)), 0)
     embeddings = trained(split, model="lightgcn", batch_size=10**6).model.embeddings()
     assert 0 <= split.test.full_ranks(embeddings, split.seen)[0] < 1_000_000
 
