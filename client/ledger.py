@@ -5,7 +5,6 @@ holds them to the run's number of uploads. Runs add up. That stays sound when a 
 each run, or when to stop one, from what it has seen.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -20,6 +19,8 @@ import numpy as np
 from client.policy import POLICY_FILE, Policy, RefusalError
 from common.arrays import Floats, Ints
 from common.errors import InputError
+from common.locks import exclusive, opened
+from common.privacy.statement import rounded_up
 from common.storage import read_arrays, write_arrays
 
 FORMAT_VERSION = 1
@@ -70,8 +71,9 @@ class Ledger:
             total, most = spent[columns].max(initial=0), getattr(policy, name)
             if not total <= most * _ROUNDING:
                 raise RefusalError(
-                    f"the run costs {name} {getattr(charge, name):.4g}, which would take a user to "
-                    f"{total:.4g}, past the budget of {name}={most:g} in {POLICY_FILE}"
+                    f"the run costs {name} {rounded_up(getattr(charge, name))}, which would take a "
+                    f"user to {rounded_up(total)}, past the budget of {name}={most:g} in "
+                    f"{POLICY_FILE}"
                 )
 
     def save(self, folder: Path) -> None:
@@ -80,7 +82,7 @@ class Ledger:
         header = {"sha256": _digest(text, self.uploads)}
         arrays = {"text": text, "uploads": self.uploads}
         write_arrays(folder / LEDGER_FILE, arrays, header, FORMAT_VERSION)
-        with _opened(folder) as directory:
+        with opened(folder) as directory:
             os.fsync(directory)  # Or a power cut could bring the earlier file back.
 
     @classmethod
@@ -117,20 +119,10 @@ class Ledger:
 @contextmanager
 def updating(folder: Path) -> Iterator[Ledger]:
     """The ledger, with other processes kept out. It is saved if the block succeeds."""
-    with _opened(folder) as directory:
-        fcntl.flock(directory, fcntl.LOCK_EX)
+    with exclusive(folder):
         ledger = Ledger.load(folder)
         yield ledger
         ledger.save(folder)
-
-
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def _digest(text: Ints, uploads: Ints) -> str:

@@ -1,16 +1,16 @@
 """A run's folder: `release/` is what epsilon covers; everything else is the experimenter's."""
 
-import fcntl
 import secrets
 import shutil
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from common.errors import InputError
+from common.locks import exclusive
 from common.storage import read_json, write_json
 
 FORMAT_VERSION = 1
@@ -78,15 +78,9 @@ class RunFolder:
         write_json(self.path / "summary.json", marked, FORMAT_VERSION)
         shutil.rmtree(self.work, ignore_errors=True)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep a second process out; the OS frees the lock when its holder dies."""
-        with (self.private / ".lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{self.path} is in use by a run that is still going") from None
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        refusal = f"{self.path} is in use by a run that is still going"
+        return exclusive(self.private / ".lock", refusal=refusal)
 
     @property
     def _settings_file(self) -> Path:

@@ -134,7 +134,8 @@ def ledger(
     spent, delta = frame[["epsilon_spent", "delta_spent"]].max()
     left = frame["epsilon_left"].min()
     facts = {
-        "Budget": f"epsilon {policy.epsilon:g} and delta {policy.delta:g} for each user",
+        "Budget": f"epsilon {rounded_up(policy.epsilon, 6)} and delta "
+        f"{rounded_up(policy.delta, 6)} for each user",
         "Most spent": f"epsilon {rounded_up(spent)} and delta {rounded_up(delta)}",
         "Least left": f"epsilon {left * 1e4 // 1 / 1e4:g}",
     }

@@ -9,9 +9,15 @@ import typer
 from coldframe.flags import with_settings
 from common.config.privacy import BudgetSettings
 from common.errors import RunError
+from common.privacy.statement import rounded_up
 from common.text import labelled
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+# Noise too: the figure that a user copies must still meet the epsilon beside it.
+_ROUNDED_UP = {
+    *("epsilon", "epsilon_per_upload", "pure_epsilon", "epsilon_claimed"),
+    *("delta", "noise_multiplier"),
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -53,6 +59,8 @@ def _readable(answer: dict[str, Any], prefix: str = "") -> dict[str, str]:
             lines |= _readable(value, f"{label}: ")
         elif isinstance(value, list):
             lines[label] = "; ".join(value) or "none"
+        elif isinstance(value, float):
+            lines[label] = rounded_up(value, 6) if key in _ROUNDED_UP else f"{value:.6g}"
         elif value is not None and value is not False:
-            lines[label] = f"{value:.6g}" if isinstance(value, float) else str(value)
+            lines[label] = str(value)
     return lines

@@ -1,4 +1,4 @@
-"""What an attack's successes prove about epsilon."""
+"""What an attack's successes come to, and what they prove about epsilon."""
 
 import math
 from collections.abc import Mapping
@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv
+from scipy.stats import rankdata
 
-from common.arrays import Floats
+from common.arrays import Bools, Floats
+from common.privacy.statement import rounded_up
 
 NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a fault."
+
+
+def auc(scores: Floats, positive: Bools) -> float | None:
+    """The chance that a positive outscores a negative; a tie counts as half."""
+    count, others = int(positive.sum()), int((~positive).sum())
+    if not count or not others:
+        return None
+    return float((rankdata(scores)[positive].mean() - (count + 1) / 2) / others)
 
 
 def epsilon_lower_bound(
@@ -51,7 +61,7 @@ def overrun_claims(report: Mapping[str, Any]) -> list[str]:
     audited = {"the run's noise": report, "noise for epsilon 1": report.get("at_epsilon_1")}
     return [
         f"{name} leaks epsilon {found['epsilon_lower_bound']:.3g} or more, against a claim of "
-        f"{found['epsilon_claimed']:.3g}"
+        f"{rounded_up(found['epsilon_claimed'], 3)}"
         for name, found in audited.items()
         if found and found["epsilon_lower_bound"] > found["epsilon_claimed"]
     ]

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from client.cohort import Cohort, NodeData
-from common.arrays import Bools, Floats, Ints
+from common.arrays import Floats, Ints
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models import serving
@@ -14,6 +13,7 @@ from common.models.layout import ITEM_TABLE, Layout
 from common.models.references import OnDevice
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
+from common.privacy.bounds import auc
 from common.randomness import keyed_uniform, stream
 from common.release import Release
 from common.requests import BIAS, FACTORS, WEIGHTS, Request
@@ -31,14 +31,6 @@ class _Seen:
     items: Ints
     loudness: Floats
     gradients: Floats
-
-
-def auc(scores: Floats, positive: Bools) -> float | None:
-    """The chance that a positive outscores a negative; a tie counts as half."""
-    count, others = int(positive.sum()), int((~positive).sum())
-    if not count or not others:
-        return None
-    return float((rankdata(scores)[positive].mean() - (count + 1) / 2) / others)
 
 
 def attack_uploads(

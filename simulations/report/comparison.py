@@ -15,6 +15,7 @@ from simulations.report.points import (
     group_points,
     measured,
     over_seeds,
+    upper_bound,
 )
 from simulations.report.runs import Shown
 from simulations.report.tables import Cell, Table
@@ -183,6 +184,8 @@ class Comparison:
             return Section("Attack success", text)
 
         def found(key: str) -> Measure:
+            if key == "epsilon_claimed":
+                return lambda run: upper_bound((run.audit or {}).get(key))
             return lambda run: measured((run.audit or {}).get(key), ".3f")
 
         rows = []

@@ -10,6 +10,7 @@ from typing import Any
 
 from scipy.special import stdtrit
 
+from common.privacy.statement import rounded_up
 from common.text import printable
 from simulations.report.runs import Shown, epsilon_level
 
@@ -39,6 +40,10 @@ Measure = Callable[[Shown], Estimate | None]
 
 def measured(value: float | None, style: str = ".4f") -> Estimate | None:
     return None if value is None else Estimate(value, style=style)
+
+
+def upper_bound(value: float | None) -> Estimate | None:
+    return measured(None if value is None else float(rounded_up(value)), "g")
 
 
 def over_seeds(runs: Sequence[Shown], measure: Measure) -> Estimate | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from common.privacy.statement import rounded_up
 from simulations.report.comparison import Section
-from simulations.report.points import group_points, measured
+from simulations.report.points import group_points, measured, upper_bound
 from simulations.report.runs import Shown
 from simulations.report.tables import Cell, Table
 
@@ -52,10 +52,6 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _bound(value: float | None) -> Cell:
-    return measured(None if value is None else float(rounded_up(value)), "g")
-
-
 def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Section:
     points = [point for runs in parts for point in group_points([r for r in runs if r.best])]
     facts: list[tuple[str, Mapping[str, str]]] = [
@@ -73,11 +69,11 @@ def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Secti
         row: dict[str, Cell] = {
             "run": point.line,
             "data": point.runs[0].summary["data"]["name"] if parts[1:] else None,
-            "ε spent": _bound(stated.epsilon),
-            "δ": _bound(stated.delta),
-            "ε an upload": _bound(stated.epsilon_per_upload),
+            "ε spent": upper_bound(stated.epsilon),
+            "δ": upper_bound(stated.delta),
+            "ε an upload": upper_bound(stated.epsilon_per_upload),
             "most uploads": measured(stated.uploads_per_user, ".0f"),
-            "ε at δ = 0": _bound(stated.pure_epsilon),
+            "ε at δ = 0": upper_bound(stated.pure_epsilon),
             "trust": stated.trust + ", as the plug-in declares" * stated.declared_by_plugin,
         }
         rows += [row] if points[1:] and point.epsilon else []

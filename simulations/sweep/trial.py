@@ -1,13 +1,11 @@
 """One trial, wherever it runs. It may be started again at any moment."""
 
-import fcntl
 import hashlib
 import json
 import secrets
 import shutil
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +14,7 @@ from common.config.reading import ReadSettings
 from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
 from common.errors import InputError, RunError
+from common.locks import exclusive
 from common.runs import RunFolder
 
 # All that a private release depends on, beside the source's data and the noise.
@@ -64,7 +63,7 @@ def run_job(job: Job, inputs: Mapping[str, Any]) -> str | None:
     """None if the trial finished; else its cause on the first line, and then the traceback."""
     try:
         # A worker that Ray has given up on may not have died yet.
-        with _exclusive(job.study.work / f"{job.name}.lock"):
+        with exclusive(job.study.work / f"{job.name}.lock"):
             if not job.run.finished:
                 _run(job, inputs)
             if job.lacks_audit:
@@ -125,7 +124,7 @@ def _prepare_transfer(job: Job, settings: TransferConfig, inputs: Mapping[str, A
         key = json.dumps([source["path"] or number, asked], sort_keys=True)
         name = hashlib.sha256(key.encode()).hexdigest()[:16]
         shared = job.study.private / "releases" / f"{name}.features"
-        with _exclusive(job.study.work / f"{name}.lock"):
+        with exclusive(job.study.work / f"{name}.lock"):
             if not shared.exists():
                 request = settings.for_source().model_copy(update={"seed": job.release_seed})
                 ratings = StoredDomain.load(run.shard(number)).ratings
@@ -140,10 +139,3 @@ def _audit(job: Job, inputs: Mapping[str, Any]) -> None:
 
     audit(job.run.path, inputs if job.task == "train" else {})
     write_or_warn(job.run.path)
-
-
-@contextmanager
-def _exclusive(path: Path) -> Iterator[None]:
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

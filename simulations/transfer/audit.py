@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from common.arrays import Floats, Ints
 from common.config.transfer import DomainSettings, TransferConfig, numbers
@@ -20,6 +19,7 @@ from common.errors import InputError
 from common.privacy import feature_release as private
 from common.privacy.bounds import (
     NOTE,
+    auc,
     distinguishing_bound,
     epsilon_lower_bound,
     overrun_claims,
@@ -99,10 +99,7 @@ def linking_auc(vectors: Floats, users: Ints) -> float | None:
     """How well the samples alone tell pairs of one user from pairs of two."""
     vectors, users = vectors[:_LINKED_ROWS], users[:_LINKED_ROWS]
     pairs = np.triu_indices(len(users), 1)
-    same = users[pairs[0]] == users[pairs[1]]
-    if same.all() or not same.any():
-        return None
-    return float(roc_auc_score(same, likeness(vectors)[pairs]))
+    return auc(likeness(vectors)[pairs], users[pairs[0]] == users[pairs[1]])
 
 
 def raw_canary(ratings: Ratings, settings: DomainSettings) -> dict[str, Any]:
@@ -152,7 +149,7 @@ def _membership(score: Callable[[int], float], trials: int, delta: float) -> dic
         "epsilon_lower_bound": distinguishing_bound(scores, trials, delta, CONFIDENCE),
         "epsilon_provable": epsilon_lower_bound(trials, 0, trials, delta, CONFIDENCE),
         "confidence": CONFIDENCE,
-        "canary_auc": float(roc_auc_score(np.repeat([1, 0], drawn), scores.ravel())),
+        "canary_auc": auc(scores.ravel(), np.repeat([True, False], drawn)),
         "trials": trials,
     }
 

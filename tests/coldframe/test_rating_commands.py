@@ -54,6 +54,16 @@ def test_train_shows_accuracy_epsilon_and_recommendations(cli, files, tmp_path):
     assert {"mechanism", "epsilon", "delta", "trust", "releasable"} <= set(summary["privacy"])
 
 
+@pytest.mark.parametrize("asked", [{"noise_multiplier": 6}, {"epsilon": 1}, {"epsilon": 3}])
+def test_no_printed_epsilon_or_noise_is_rounded_down(cli, asked):
+    ((option, value),) = asked.items()
+    printed = cli("epsilon", "--uploads", 4, "--set", f"{option}={value}").out
+    exact = coldframe.epsilon(uploads=4, **asked)
+    for key in ("epsilon", "epsilon_per_upload", "pure_epsilon", "noise_multiplier"):
+        shown = float(re.search(rf"^{key.replace('_', ' ')}  +(\S+)", printed, re.MULTILINE)[1])
+        assert exact[key] <= shown < 1.0001 * exact[key]
+
+
 def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, files, tmp_path):
     (tmp_path / "settings.toml").write_text('privacy = "central"\nrounds = 3\n')
     flags = ("--config", tmp_path / "settings.toml", "--set", "rounds=7", "--noise-multiplier", 2)

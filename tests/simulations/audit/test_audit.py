@@ -9,7 +9,7 @@ import coldframe
 from common.config.train import TrainConfig
 from common.errors import InputError
 from common.privacy import uploading
-from common.privacy.bounds import epsilon_lower_bound
+from common.privacy.bounds import auc, epsilon_lower_bound
 from common.privacy.mechanisms import additive
 from common.privacy.noise import Noise
 from common.privacy.plan import Plan
@@ -97,7 +97,7 @@ def test_a_perfect_attack_proves_what_the_closed_form_says():
 
 def test_auc_matches_scikit_learn():
     scores, positive = np.random.default_rng(0).integers(3, size=(2, 60))
-    assert attacks.auc(scores, positive == 1) == pytest.approx(roc_auc_score(positive == 1, scores))
+    assert auc(scores, positive == 1) == pytest.approx(roc_auc_score(positive == 1, scores))
 
 
 def test_the_papers_uploads_name_the_rated_items(train_small, small_data):

@@ -121,9 +121,17 @@ def test_other_data_and_other_tasks_get_their_own_charts(train_small, tables, tm
 def test_an_audit_shows_with_its_faults(train_small, tables):
     run = train_small()
     audit = {"epsilon_lower_bound": 9.25, "rated_item_auc": 0.61, "faults": ["noise was reused"]}
-    write_json(run.path / "private/audit.json", audit | {"membership_auc": None}, 1)
+    claim = {"epsilon_claimed": 4 / 3, "membership_auc": None}
+    write_json(run.path / "private/audit.json", audit | claim, 1)
     page, found = tables(run)
-    assert found["attacks"].iloc[0].tolist() == ["laplace", 8, 9.25, 0.61, "noise was reused"]
+    assert found["attacks"].iloc[0].tolist() == [
+        "laplace",
+        8,
+        1.334,
+        9.25,
+        0.61,
+        "noise was reused",
+    ]
     assert "Passing proves nothing" in page
 
 
