@@ -24,7 +24,7 @@ from common.models.layout import Layout
 from common.models.registry import build_model
 from common.plugins import is_plugin
 from common.privacy.planning import make_plan
-from common.privacy.safe_noise import SafePlan
+from common.privacy.safe_noise import SAFE_MECHANISMS, SafePlan
 from common.privacy.statement import SEEDED, UNPROTECTED, Statement
 from common.randomness import public_seed
 from common.release import Release
@@ -203,6 +203,11 @@ def _statement(plan: SafePlan) -> Statement:
     trusted = "the owner of the user's node, which holds their data and adds the noise"
     if budget.central:
         trusted = f"the owners of the nodes, and {statement.trusted}"
+    if budget.privacy not in SAFE_MECHANISMS and not is_plugin(budget.privacy):
+        trusted += (
+            f"; and exact arithmetic: {budget.privacy} is sampled in ordinary floats that depend "
+            "on the input, so its epsilon holds only on paper"
+        )
     return statement.model_copy(update={"trusted": trusted})
 
 

@@ -81,6 +81,13 @@ def test_a_second_run_past_the_budget_is_refused_until_the_owner_raises_it(wire,
     assert spent.between(9.9, 10).tolist() == [True] * 30
 
 
+@pytest.mark.parametrize("privacy", ["privunit", "laplace"])
+def test_the_statement_says_when_noise_is_sampled_in_ordinary_floats(wire, privacy):
+    run = coldframe.load(wire(allow="privunit").operate(privacy=privacy, rounds=1))
+    for said in (" ".join(run.describe().split()), run._release.statement.trusted):
+        assert ("ordinary floats" in said) == (privacy == "privunit")
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
