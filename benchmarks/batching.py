@@ -2,6 +2,7 @@
 
 import statistics
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from benchmarks.same_model import away_from_start, cohort_of, gradients, of_every_length
 from benchmarks.section import Check, Options, at_least, header, row
 from benchmarks.workload import Rounds, Workload
-from common.models.episodes import BatchLimits
+from common.models.lists import CPU_PACKING
 
 TARGET = 3
 MOST_DIFFERENCE = 1e-5
@@ -34,7 +35,7 @@ def run(options: Options) -> list[Check]:
 
 
 def one_at_a_time() -> AbstractContextManager[object]:
-    return mock.patch("common.models.snapshot.CPU_BATCHES", BatchLimits(padding=0, rows=0))
+    return mock.patch("common.models.snapshot.CPU_PACKING", replace(CPU_PACKING, batch=0))
 
 
 def rates(together: Rounds, apart: Rounds) -> tuple[float, float]:

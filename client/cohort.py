@@ -11,17 +11,16 @@ from client.selected import selected_row, sign_of_largest
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
 from common.models.base import HeldOut
-from common.models.episodes import Episodes, ItemLists, draw_sets, lists_of, longest_first
-from common.models.gradients import query_errors, user_gradients
+from common.models.episodes import draw_sets, lists_of
+from common.models.gradients import Episodes, query_errors, user_gradients, weight_gradients
 from common.models.layout import Layout
+from common.models.lists import Packing
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.privacy.noise import Noise
 from common.privacy.uploading import Batches, Tally, upload
 from common.requests import WEIGHTS, Request, trained_weights, update_size
 from common.updates import Block, Updates
-
-_USERS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Cohort:
         request: Request,
         arrays: dict[str, np.ndarray],
         device: torch.device | str = "cpu",
+        packing: Packing | None = None,
     ) -> None:
         self.request, self.plan, self.users = request, request.plan, arrays["users"]
         self.histories = data.histories
@@ -48,7 +48,7 @@ class Cohort:
         model = build_model(request.model)
         self.layout = Layout.of(model, data.features, self.plan.users)
         parameters = self.layout.views(arrays["parameters"])
-        self.snapshot = Snapshot(model, parameters, data.features, device)
+        self.snapshot = Snapshot(model, parameters, data.features, device, packing)
         self.emphasis = arrays.get("emphasis")
         self.weight_places = trained_weights(self.plan, model, self.layout)
 
@@ -65,7 +65,10 @@ class Cohort:
 
     def _gradients(self, owners: Ints) -> Batches:
         for episodes in self._episodes(owners):
-            yield self._places(episodes), user_gradients(self.snapshot, self.layout, episodes)
+            yield (
+                self._places(episodes.owners),
+                user_gradients(self.snapshot, self.layout, episodes),
+            )
 
     def _sampled_gradients(self) -> Batches:
         strata = self.request.strata(self.layout.size)
@@ -76,13 +79,15 @@ class Cohort:
 
     def _whole_selection(self) -> Batches:
         count, shares = self.snapshot.catalogue_size, self.request.shares
-        emphasis = np.ones(count, np.float32) if self.emphasis is None else self.emphasis
-        padded = self.snapshot.tensor(np.append(emphasis, np.float32(0)))
+        emphasis = self.snapshot.tensor(
+            np.ones(count, np.float32) if self.emphasis is None else self.emphasis
+        )
         signs = self._weight_signs(self.owners) if shares.weights else None
         size = update_size(self.plan, self.snapshot.model, self.layout)
-        for places, items, held_out in self._held_out(self.owners):
-            rows = selected_row(held_out, padded[items], self.request)
-            blocks = [Block(0, count, rows, items)]
+        for places, held_out in self._held_out(self.owners):
+            items = held_out.items
+            rows = selected_row(held_out, emphasis.index_select(0, items.places), self.request)
+            blocks = [Block(0, count, rows, items.places, items.users)]
             if signs is not None:
                 length = (shares.weights / signs.shape[1]) ** (1 / self.plan.budget.norm)
                 weights = self.request.clip * length * signs[self.snapshot.tensor(places)]
@@ -93,10 +98,11 @@ class Cohort:
         count, columns = self.snapshot.catalogue_size, self.request.columns(self.users)
         strata = self.request.strata(count)
         slots = self.snapshot.tensor(strata.of_coordinates())
-        for places, items, held_out in self._held_out(self.owners[columns != WEIGHTS]):
-            column = self.snapshot.tensor(columns[places])[:, None, None]
-            slopes = held_out.slopes.take_along_dim(column, dim=2)
-            gradient = Block(0, count, held_out.errors.unsqueeze(2) * slopes, items)
+        for places, held_out in self._held_out(self.owners[columns != WEIGHTS]):
+            items = held_out.items
+            column = items.users.spread(self.snapshot.tensor(columns[places])).unsqueeze(1)
+            values = held_out.errors.unsqueeze(1) * held_out.slopes.gather(1, column)
+            gradient = Block(0, count, values, items.places, items.users)
             offered = self.snapshot.tensor(self.request.offered(self.users[places], strata))
             yield (
                 places,
@@ -110,51 +116,38 @@ class Cohort:
                 Updates(self.plan.sample_size, [Block.dense(0, self.request.clip * signs)]),
             )
 
-    def _held_out(self, owners: Ints) -> Iterator[tuple[Ints, Tensor, HeldOut]]:
-        """Places, items and held-out errors: of every rating if the model can, else of a query."""
+    def _held_out(self, owners: Ints) -> Iterator[tuple[Ints, HeldOut]]:
+        """Places and held-out errors: of every rating if the model can, else of a query."""
         snapshot, columns = self.snapshot, 1 + self.plan.factors
-        count = snapshot.catalogue_size
         if snapshot.model.holds_out_each:
-            for group in self._groups(owners):
-                whole = lists_of(self.histories, group)
-                for episodes in self._batches(group, whole, None):
-                    weights, graphs = (
-                        snapshot.weights_for(len(episodes.users)),
-                        snapshot.support_of(episodes),
-                    )
-                    items = snapshot.tensor(episodes.items).clamp(max=count)
-                    held_out = snapshot.model.hold_out_each(weights, graphs, columns)
-                    yield self._places(episodes), items, held_out
+            for batch in snapshot.batches(self.histories, owners):
+                graphs, _ = snapshot.subgraphs(
+                    self.histories, batch, lists_of(self.histories, batch)
+                )
+                weights = snapshot.weights_for(len(batch))
+                yield self._places(batch), snapshot.model.hold_out_each(weights, graphs, columns)
         else:
             for episodes in self._episodes(owners):
-                items = snapshot.tensor(episodes.items[:, episodes.support :]).clamp(max=count)
-                yield self._places(episodes), items, query_errors(snapshot, episodes, columns)
+                yield self._places(episodes.owners), query_errors(snapshot, episodes, columns)
 
     def _weight_signs(self, owners: Ints) -> Tensor:
         """[cohort, trained weights] signs of the query gradient, filled in for `owners`."""
-        signs = self.snapshot.item_rows.new_zeros(len(self.users), len(self.weight_places))
-        for places, gradients in self._gradients(owners):
-            dense = gradients.blocks[-1]
-            signs[places] = dense.values[:, 0, self.weight_places - dense.start].sign()
+        signs = self.snapshot.items.rows.new_zeros(len(self.users), len(self.weight_places))
+        first = self.layout.size - self.snapshot.weight_count
+        entries = self.snapshot.tensor(self.weight_places - first)
+        for episodes in self._episodes(owners):
+            gradients = weight_gradients(self.snapshot, episodes).index_select(1, entries)
+            signs[self._places(episodes.owners)] = gradients.sign()
         return signs
 
     def _episodes(self, owners: Ints) -> Iterator[Episodes]:
         settings, count = self.request.model, self.snapshot.catalogue_size
         if self.plan.trains == "selected":  # The server fits the encoder, so nothing hides ids.
             settings = settings.model_copy(update={"id_dropout": 0.0})
-        for group in self._groups(owners):
+        for batch in self.snapshot.batches(self.histories, owners):
             seed = self.plan.public_seed
-            sets = draw_sets(self.histories, group, settings, count, seed, self.request.round)
-            yield from self._batches(group, *sets)
+            sets = draw_sets(self.histories, batch, settings, count, seed, self.request.round)
+            yield Episodes(self.histories, batch, *sets)
 
-    def _batches(
-        self, owners: Ints, support: ItemLists, query: ItemLists | None
-    ) -> Iterator[Episodes]:
-        return self.snapshot.batches(self.histories, owners, support, query)
-
-    def _groups(self, owners: Ints) -> Iterator[Ints]:
-        ordered = longest_first(self.histories, owners)
-        return (ordered[at : at + _USERS_AT_ONCE] for at in range(0, len(ordered), _USERS_AT_ONCE))
-
-    def _places(self, episodes: Episodes) -> Ints:
-        return np.searchsorted(self.owners, episodes.owners)
+    def _places(self, owners: Ints) -> Ints:
+        return np.searchsorted(self.owners, owners)

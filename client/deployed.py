@@ -1,7 +1,6 @@
 """A deployed node's answer to a training message. It trusts nothing that the server says."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +14,9 @@ from client.ledger import Charge, updating
 from client.owner import Owner, owner_of
 from client.policy import Policy, RefusalError, within_limits
 from client.training import check_cohort
-from common.arrays import Bools, Floats, Ints
+from common.arrays import Floats, Ints
 from common.data.histories import Histories
 from common.messages import pack, unpack
-from common.models.episodes import Episodes, ItemLists
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.privacy.safe_noise import SafeNoise
@@ -121,8 +119,10 @@ class _SealedCohort(Cohort):
     def _vectors(self, users: Ints) -> Floats:
         vectors = np.zeros((len(users), self._size), dtype=np.float32)
         arrays = self._arrays | {"users": users}
+        # Padded to the longest in a run, each user's upload could tell of that one user's history.
+        unpadded = replace(self.snapshot.packing, waste=0)
         try:
-            part = _OwnPaddingCohort(self._data, self.request, arrays, self._device)
+            part = Cohort(self._data, self.request, arrays, self._device, unpadded)
             for places, updates in part.updates():
                 vectors[places] = updates.vectors().cpu().numpy()
         except Exception as error:
@@ -131,29 +131,3 @@ class _SealedCohort(Cohort):
             _log.warning("a user's update failed, so zeros take its place: %r", error)
             vectors[:] = 0
         return vectors
-
-
-class _OwnPaddingCohort(Cohort):
-    """Pads each user's lists to the power of two that their own lengths call for.
-
-    A server can send weights under which padding changes an update. Padded to the longest in a
-    batch, every user's upload would then tell of that one user's history.
-    """
-
-    def _batches(
-        self, owners: Ints, support: ItemLists, query: ItemLists | None
-    ) -> Iterator[Episodes]:
-        lists = [support] if query is None else [support, query]
-        widths = 1 << np.frexp(np.stack([part.sizes for part in lists], axis=1).clip(min=1) - 1)[1]
-        for width in np.unique(widths, axis=0):
-            alike = (widths == width).all(axis=1)
-            padded_query = None if query is None else self._padded(query, alike, width[1])
-            padded_support = self._padded(support, alike, width[0])
-            yield from super()._batches(owners[alike], padded_support, padded_query)
-
-    def _padded(self, lists: ItemLists, users: Bools, width: int) -> ItemLists:
-        real, theirs = np.arange(width) < lists.sizes[users, None], np.repeat(users, lists.sizes)
-        items = np.full(real.shape, 2 * self.snapshot.catalogue_size)
-        ratings = np.zeros(real.shape, dtype=lists.ratings.dtype)
-        items[real], ratings[real] = lists.items[theirs], lists.ratings[theirs]
-        return ItemLists(np.full(len(real), width, np.int64), items.ravel(), ratings.ravel())

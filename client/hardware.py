@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
+import numpy as np
 from flwr.app import Context
 
 if TYPE_CHECKING:
@@ -33,4 +34,6 @@ def compute_device(context: Context) -> "torch.device":
     threads = int(context.run_config.get("cpus_per_node") or 0)
     if threads and threads != torch.get_num_threads():
         torch.set_num_threads(threads)
+    # Once it has freed a block this large, glibc stops handing back the memory of every batch.
+    np.empty(31 * 2**20, dtype=np.uint8)
     return torch.device("cuda" if uses_cuda(context) else "cpu")

@@ -9,24 +9,25 @@ from common.updates import Block, Updates
 
 
 def selected_row(held_out: HeldOut, emphasis: Tensor, request: Request) -> Tensor:
-    """[B, L, 2 + factors]: each rated item's curvature, bias gradient and factor gradients.
+    """[N, 2 + factors]: each rated item's curvature, bias gradient and factor gradients.
 
-    `emphasis` [B, L] is a public weight for each item, and 0 at padding. Each part is scaled to
-    its full share of the clip, since norm left unused would be signal lost.
+    `emphasis` [N] is a public weight for each item. Each part is scaled to its full share of the
+    clip, since norm left unused would be signal lost.
     """
-    order, shares = request.plan.budget.norm, request.shares
-    gradients = (emphasis * held_out.errors).unsqueeze(2) * held_out.slopes
+    order, shares, users = request.plan.budget.norm, request.shares, held_out.items.users
+    gradients = (emphasis * held_out.errors).unsqueeze(1) * held_out.slopes
     parts = (
-        (emphasis.unsqueeze(2), shares.curvature),
-        (gradients[..., :1], shares.bias),
-        (gradients[..., 1:], shares.factors),
+        (emphasis.unsqueeze(1), shares.curvature),
+        (gradients[:, :1], shares.bias),
+        (gradients[:, 1:], shares.factors),
     )
     scaled = []
     for values, share in parts:
-        norms = torch.linalg.vector_norm(values, order, dim=(1, 2), keepdim=True)
+        norms = users.total(values.abs().pow(order).sum(1)) ** (1 / order)
         # Rounding errors vary with the batch, so a part that is nothing else must stay small.
-        scaled.append(values * (request.clip * share ** (1 / order) / norms.clamp(min=1e-3)))
-    return torch.cat(scaled, dim=2)
+        scales = request.clip * share ** (1 / order) / norms.clamp(min=1e-3)
+        scaled.append(values * users.spread(scales).unsqueeze(1))
+    return torch.cat(scaled, dim=1)
 
 
 def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: float) -> Updates:
@@ -37,9 +38,9 @@ def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: floa
     found = updates.blocks[0].values.new_zeros(offered.shape)
     for block in updates.blocks:
         coordinates = block.coordinates()
-        places = slots[coordinates]
-        hit = offered.gather(1, places) == coordinates
-        found.scatter_add_(1, places, block.values.flatten(1) * hit)
+        places = (slots[coordinates] + offered.shape[1] * block.users.owners[:, None]).flatten()
+        hit = offered.flatten().index_select(0, places) == coordinates.flatten()
+        found.view(-1).scatter_add_(0, places, block.values.flatten() * hit)
     largest = found.abs().argmax(1, keepdim=True)
     kept = torch.zeros_like(found).scatter_(1, largest, clip * found.gather(1, largest).sign())
     return Updates(offered.shape[1], [Block.dense(0, kept)])

@@ -1,90 +1,103 @@
 """A batch of users' update vectors, held without a dense table for any of them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from common.ragged import Ragged
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows of a matrix that begins at `start` in the vector and is `height` rows high.
+    """Users' rows of a matrix that begins at `start` in the vector and is `height` rows high.
 
-    `values` is [B, L, width] and `rows` [B, L]; without `rows`, every row is there. A user's rows
-    are distinct, except that padding is row `height`, with values of zero.
+    `values` is [N, width] and `rows` [N]. Row `height` is no row, and has values of zero.
     """
 
     start: int
     height: int
     values: Tensor
-    rows: Tensor | None = None
+    rows: Tensor
+    users: Ragged
 
     @classmethod
     def dense(cls, start: int, values: Tensor) -> Self:
-        return cls(start, 1, values.reshape(len(values), 1, -1))
+        """One row for each user."""
+        users = Ragged(np.ones(len(values), dtype=np.int64), values.device)
+        return cls(start, 1, values.reshape(len(values), -1), torch.zeros_like(users.owners), users)
 
     @property
     def end(self) -> int:
-        return self.start + self.height * self.values.shape[2]
+        return self.start + self.height * self.values.shape[1]
+
+    def powers(self, order: int) -> Tensor:
+        """[B] each user's sum of |value| ** order, in doubles so that long lists do not drift."""
+        # A plain sum is added up in a cascade, and so errs less than `vector_norm` on long rows.
+        sizes = self.values.abs() if order == 1 else self.values.square()
+        return self.users.total(sizes.sum(1).double())
+
+    def scaled(self, scales: Tensor) -> Self:
+        return replace(self, values=self.values * self.users.spread(scales)[:, None])
 
     def coordinates(self) -> Tensor:
-        """[B, L * width] places in the vector. Padding points at the last row."""
-        users, _, width = self.values.shape
-        if self.rows is None:
-            return torch.arange(self.start, self.end, device=self.values.device).expand(users, -1)
+        """[N, width] places in the vector. Row `height` points at the last row."""
+        width = self.values.shape[1]
         columns = torch.arange(self.start, self.start + width, device=self.values.device)
-        return (self.rows.clamp(max=self.height - 1)[..., None] * width + columns).flatten(1)
+        return self.rows.clamp(max=self.height - 1)[:, None] * width + columns
+
+    def of_users(self, first: int, end: int) -> Self:
+        span = slice(*self.users.edges[[first, end]])
+        users = Ragged(self.users.sizes[first:end], self.users.device)
+        return replace(self, values=self.values[span], rows=self.rows[span], users=users)
 
 
 @dataclass(frozen=True)
 class Updates:
-    """Vectors of length `size`, which are zero outside their blocks. Blocks do not overlap."""
+    """Vectors of length `size`, which are zero outside their blocks.
+
+    No entry of a user's vector may stand twice, in one block or in two: the norms rest on that.
+    """
 
     size: int
     blocks: list[Block]
 
     def __len__(self) -> int:
-        return len(self.blocks[0].values)
+        return len(self.blocks[0].users)
 
     def norms(self, order: int) -> Tensor:
-        parts = [_norms(block.values.flatten(1), order) for block in self.blocks]
-        return _norms(torch.stack(parts, dim=1), order)
+        powers = torch.stack([block.powers(order) for block in self.blocks]).sum(0)
+        return (powers if order == 1 else powers.sqrt()).to(self.blocks[0].values.dtype)
 
     def scaled(self, scales: Tensor) -> "Updates":
         """Each user's vector times that user's scale."""
-        return self._changed(lambda values: values * scales[:, None, None])
+        return Updates(self.size, [block.scaled(scales) for block in self.blocks])
 
     def zeroed(self, users: Tensor) -> "Updates":
         """With zeros, whatever they held, for the users that a mask picks."""
-        return self._changed(lambda values: values.masked_fill(users[:, None, None], 0))
+        blocks = [
+            replace(block, values=block.values.masked_fill(block.users.spread(users)[:, None], 0))
+            for block in self.blocks
+        ]
+        return Updates(self.size, blocks)
 
     def add_to(self, total: Tensor) -> None:
         """Add every user's vector to `total`."""
         for block in self.blocks:
             target = total[block.start : block.end].view(block.height, -1)
-            if block.rows is None:
+            if block.height == 1:
                 target += block.values.sum(0)
             else:
-                rows = block.rows.clamp(max=block.height - 1).flatten()
-                target.index_add_(0, rows, block.values.flatten(0, 1))
+                target.index_add_(0, block.rows.clamp(max=block.height - 1), block.values)
 
-    def vectors(self, users: slice = slice(None)) -> Tensor:
+    def vectors(self, first: int = 0, count: int | None = None) -> Tensor:
         """Some users' whole vectors, [users, size]."""
-        first = self.blocks[0].values[users]
-        vectors = first.new_zeros(len(first), self.size)
+        end = len(self) if count is None else min(first + count, len(self))
+        vectors = self.blocks[0].values.new_zeros(end - first, self.size)
         for block in self.blocks:
-            rows = None if block.rows is None else block.rows[users]
-            part = Block(block.start, block.height, block.values[users], rows)
-            vectors.scatter_add_(1, part.coordinates(), part.values.flatten(1))
+            part = block.of_users(first, end)
+            places = part.coordinates() + self.size * part.users.owners[:, None]
+            vectors.view(-1).scatter_add_(0, places.flatten(), part.values.flatten())
         return vectors
-
-    def _changed(self, change: Callable[[Tensor], Tensor]) -> "Updates":
-        blocks = [replace(block, values=change(block.values)) for block in self.blocks]
-        return Updates(self.size, blocks)
-
-
-def _norms(vectors: Tensor, order: int) -> Tensor:
-    # A plain sum is added up in a cascade, and so errs less than `vector_norm` on long vectors.
-    return vectors.abs().sum(1) if order == 1 else vectors.square().sum(1).sqrt()

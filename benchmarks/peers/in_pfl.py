@@ -197,6 +197,7 @@ def error(job: Job) -> float:
 if __name__ == "__main__":
     set_framework_module(pytorch_ops)
     torch.set_num_threads(1)
+    np.empty(31 * 2**20, dtype=np.uint8)  # as a Coldframe node does, to quieten glibc
     for line in sys.stdin:
         asked = json.loads(line)
         print(json.dumps((seconds if "cohorts" in asked else error)(asked)), flush=True)

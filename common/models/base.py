@@ -1,7 +1,7 @@
 """What every rating model provides.
 
 Each model has an item table and a linear encoder of public item features. It sees an item as a
-row `[1, bias, embedding...]`, the sum of the two. A padding row is all zeros.
+row `[1, bias, embedding...]`, the sum of the two.
 """
 
 from abc import ABC, abstractmethod
@@ -9,12 +9,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from common.arrays import Floats, Ints
 from common.config.model import ModelSettings
 from common.data.features import principal_axes
 from common.data.histories import Histories
+from common.models.lists import Lists
 
 ONE, BIAS, EMBEDDING = 0, 1, 2
 """Where each part of an item's row begins."""
@@ -26,48 +28,57 @@ Weights = Mapping[str, Tensor]
 """Theta 2, with a leading axis for the users, so that each has a gradient of their own."""
 
 
+def dot(matrices: Tensor, vectors: Tensor) -> Tensor:
+    """[B, L, C] with [B, C] to [B, L]."""
+    # BLAS takes six times as long over the matrix times a column.
+    return torch.bmm(vectors.unsqueeze(1), matrices.mT).squeeze(1)
+
+
 @dataclass(frozen=True)
 class Subgraphs:
-    """The local subgraphs of B users, padded to S items and K neighbours."""
+    """The local subgraphs of B users, who have rated N items in all."""
 
-    rows: Tensor
-    """[B, S, 2 + dim]"""
+    items: Lists
     ratings: Tensor
-    """[B, S], 0 at padding"""
+    """[N]"""
     own: Tensor | None = None
     """[B, dim], if the model has a user table; zeros for a stranger"""
-    neighbours: Tensor | None = None
-    """[B, K, dim], if the model uses the trust graph"""
-    neighbour_mask: Tensor | None = None
-    """[B, K]"""
+    neighbours: Lists | None = None
+    """Rows of the user table, if the model uses the trust graph"""
 
-    @property
-    def mask(self) -> Tensor:
-        return self.rows.detach()[..., ONE]
+    def centred(self) -> Tensor:
+        """[N] each rating less its user's mean."""
+        users = self.items.users
+        return self.ratings - users.spread(users.total(self.ratings) / self.items.counts[:, 0])
 
 
 @dataclass(frozen=True)
 class Adapted:
     """The model after each of B users has adapted it to their subgraph."""
 
-    score: Callable[[Tensor], Tensor]
-    """From item rows [B, Q, 2 + dim] to ratings [B, Q]."""
+    score: Callable[[Lists], Tensor]
+    """From a list of items for each user to their ratings, laid end to end."""
     head: Tensor | None = None
     """[B, 2 + dim], if a row times this is near enough to its score to draw up a shortlist."""
+
+    @classmethod
+    def linear(cls, head: Tensor) -> "Adapted":
+        return cls(lambda query: query.dot(head), head)
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Ratings that were predicted without being seen."""
+    """N ratings that were predicted without being seen."""
 
+    items: Lists
     errors: Tensor
-    """[B, L] prediction less rating, 0 at padding"""
+    """[N] prediction less rating"""
     slopes: Tensor
-    """[B, L, columns] derivative of a prediction by the first columns of its item's table row"""
+    """[N, columns] derivative of a prediction by the first columns of its item's table row"""
 
 
 class Recommender(ABC):
-    """One user's result must not depend on padding or on the others in the batch."""
+    """One user's result must not depend on the others in the batch."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings

@@ -1,36 +1,23 @@
-"""Users' support and query sets, padded into batches of like length."""
+"""Users' support and query sets, and the batches that they are worked on in."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from common.arrays import Bools, Floats, Ints
 from common.config.model import ModelSettings
-from common.data.histories import Groups, Histories
+from common.data.histories import Histories
 from common.plugins import is_plugin
 from common.randomness import keyed_uniform
-
-MOST_NEIGHBOURS = 64
-
-
-@dataclass(frozen=True)
-class BatchLimits:
-    """A batch grows until its padding costs more than starting another, or it gets too large."""
-
-    padding: int
-    rows: int
-
-
-CPU_BATCHES = BatchLimits(padding=2500, rows=16_000)
-GPU_BATCHES = BatchLimits(padding=200_000, rows=500_000)
 
 
 @dataclass(frozen=True)
 class ItemLists:
-    """One list of items for each user, laid end to end, with ratings beside them."""
+    """One list of items for each user, laid end to end, with ratings beside them.
+
+    Of a catalogue of n items, index n + i is item i seen by its features alone.
+    """
 
     sizes: Ints
     items: Ints
@@ -42,26 +29,15 @@ class ItemLists:
         return ItemLists(np.diff(counted, prepend=0), self.items[places], self.ratings[places])
 
 
-@dataclass(frozen=True)
-class Episodes:
-    """A batch of B users. The first `support` columns are the support set, the rest the query.
-
-    Of a catalogue of n items, index n + i is item i seen by its features alone, and 2n is padding.
-    """
-
-    owners: Ints
-    """[B] positions in the histories"""
-    users: Ints
-    """[B] places in the roster, or -1"""
-    items: Ints
-    ratings: Floats
-    support: int
-    neighbours: Ints | None
-    """[B, K] places in the roster, padded with -1"""
-
-
-def longest_first(histories: Histories, owners: Ints) -> Ints:
-    return owners[np.argsort(-histories.rated.sizes(owners), kind="stable")]
+def batches(histories: Histories, owners: Ints, costs: Ints, most: int) -> Iterator[Ints]:
+    """`owners`, longest history first, cut into batches of like cost, of about `most` at most."""
+    if not len(owners):
+        return
+    order = np.argsort(-histories.rated.sizes(owners), kind="stable")
+    spent = np.cumsum(costs[order])
+    count = -(-int(spent[-1]) // max(most, 1))
+    numbers = (spent - 1) * count // spent[-1]
+    yield from np.split(owners[order], np.flatnonzero(np.diff(numbers)) + 1)
 
 
 def lists_of(histories: Histories, owners: Ints) -> ItemLists:
@@ -109,60 +85,3 @@ def _stepped_sets(
         keys < np.repeat(ordered[starts + count], whole.sizes) for count in (support, kept)
     )
     return whole.where(in_support), whole.where(is_kept & ~in_support)
-
-
-def batched(
-    histories: Histories,
-    owners: Ints,
-    support: ItemLists,
-    query: ItemLists | None,
-    catalogue_size: int,
-    limits: BatchLimits,
-) -> Iterator[Episodes]:
-    """Cut `owners`, given longest first, into batches. The lists are in their order."""
-    lists = [support] if query is None else [support, query]
-    starts = [np.concatenate([[0], np.cumsum(part.sizes)]) for part in lists]
-    first = 0
-    while first < len(owners):
-        end = first + _batch_size([part.sizes[first : first + 4096] for part in lists], limits)
-        masks = [_mask(part.sizes[first:end]) for part in lists]
-        spans = [slice(start[first], start[end]) for start in starts]
-        pieces = list(zip(lists, spans, masks, strict=True))
-        items = [_padded(part.items[span], mask, 2 * catalogue_size) for part, span, mask in pieces]
-        ratings = [_padded(part.ratings[span], mask, 0) for part, span, mask in pieces]
-        chosen = owners[first:end]
-        yield Episodes(
-            owners=chosen,
-            users=histories.users[chosen],
-            items=np.concatenate(items, axis=1, dtype=np.int64),
-            ratings=np.concatenate(ratings, axis=1),
-            support=masks[0].shape[1],
-            neighbours=_neighbours(histories.trusted, chosen),
-        )
-        first = end
-
-
-def _batch_size(sizes: list[Ints], limits: BatchLimits) -> int:
-    width = sum(np.maximum.accumulate(np.maximum(part, 1)) for part in sizes)
-    padded = np.arange(1, len(sizes[0]) + 1) * width
-    wasted = padded - np.cumsum(sum(sizes))
-    return max(1, int(((wasted <= limits.padding) & (padded <= limits.rows)).sum()))
-
-
-def _mask(sizes: Ints) -> Bools:
-    return np.arange(max(1, sizes.max())) < sizes[:, None]
-
-
-def _padded(values: NDArray[Any], mask: Bools, fill: int) -> NDArray[Any]:
-    padded = np.full(mask.shape, fill, dtype=values.dtype)
-    padded[mask] = values
-    return padded
-
-
-def _neighbours(trusted: Groups, owners: Ints) -> Ints | None:
-    if not len(trusted.members):
-        return None
-    sizes = np.minimum(trusted.sizes(owners), MOST_NEIGHBOURS)
-    mask = _mask(sizes)
-    places = trusted.offsets[owners, None] + np.arange(mask.shape[1])
-    return _padded(trusted.members[places[mask]], mask, -1).astype(np.int64)

@@ -15,7 +15,7 @@ from common.models.base import (
     Subgraphs,
     Weights,
 )
-from common.models.ridge import dot, hold_out_each, ridge
+from common.models.ridge import hold_out_each, ridge
 
 # On the user's bias, the slope on the item's bias, and each entry of the user's vector.
 _PENALTIES = (2.0, 8.0, 3.0)
@@ -39,19 +39,18 @@ class FedMF(Recommender):
         return {"mean": np.array([USUAL_RATING])}
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
-        head = self.head(weights, graphs)
-        return Adapted(lambda query: dot(query, head), head)
+        return Adapted.linear(self.head(weights, graphs))
 
     def head(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         """[B, 2 + dim]: the user's bias, their slope on an item's bias, and their vector."""
         prior = self._prior(weights, graphs)
         with torch.no_grad():
-            fitted = ridge(graphs.rows, graphs.ratings, prior, _penalty(prior))[0] - prior
+            fitted = ridge(graphs.items, graphs.ratings, prior, _penalty(prior))[0] - prior
         return prior + fitted
 
     def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
         prior = self._prior(weights, graphs)
-        return hold_out_each(graphs.rows, graphs.ratings, prior, _penalty(prior), columns)
+        return hold_out_each(graphs.items, graphs.ratings, prior, _penalty(prior), columns)
 
     def _prior(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         levels = pad(weights["mean"], (0, 1), value=1.0)

@@ -1,67 +1,95 @@
 """Each user's gradient of their query loss after adaptation, a batch at a time."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
-from common.models.base import BIAS, ONE, HeldOut
-from common.models.episodes import Episodes
+from common.arrays import Ints
+from common.data.histories import Histories
+from common.models.base import BIAS, HeldOut, Subgraphs
+from common.models.episodes import ItemLists
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE, Layout
+from common.models.lists import Lists
 from common.models.snapshot import Snapshot
+from common.models.tape import Tape
 from common.updates import Block, Updates
 
 RATINGS_PER_LOSS = 100
 """A summed loss is counted in hundreds of ratings, so that a gradient's norm is near 1."""
 
 
+@dataclass(frozen=True)
+class Episodes:
+    """A batch of users, as positions in `histories`, and the two sets drawn for each."""
+
+    histories: Histories
+    owners: Ints
+    support: ItemLists
+    query: ItemLists
+
+
 def user_gradients(snapshot: Snapshot, layout: Layout, episodes: Episodes) -> Updates:
-    """Every user differentiates a copy of their own: of the rows they read, and of theta 2."""
-    items, people = snapshot.tensor(episodes.items), snapshot.people(episodes)
-    leaves = {ITEM_TABLE: snapshot.rows(items), **snapshot.weights_for(len(items))}
-    if people is not None:
-        leaves[USER_TABLE] = snapshot.user_rows[people]
-    for leaf in leaves.values():
-        leaf.requires_grad_()
-
-    sizes = [episodes.support, items.shape[1] - episodes.support]
-    support, query = leaves[ITEM_TABLE].split(sizes, dim=1)
-    known, held_out = snapshot.tensor(episodes.ratings).to(query.dtype).split(sizes, dim=1)
-    graphs = snapshot.subgraphs(support, known, people, leaves.get(USER_TABLE))
-    weights = {name: leaves[name] for name in snapshot.weights}
-    predictions = snapshot.model.adapt(weights, graphs).score(query)
-    to_predictions = _loss_slopes(snapshot, predictions.detach() - held_out, query.detach())
-    found = torch.autograd.grad(
-        predictions, list(leaves.values()), to_predictions, materialize_grads=True
-    )
-    gradients = dict(zip(leaves, found, strict=True))
-
+    """Every user differentiates the rows they read, and a copy of theta 2 of their own."""
+    with Tape() as tape:
+        graphs, people = snapshot.subgraphs(
+            episodes.histories, episodes.owners, episodes.support, tape
+        )
+        query, held_out = snapshot.rated(episodes.query, tape)
+        dense = _differentiate(snapshot, graphs, query, held_out, tape)
+        to_items = [tape.gradient(items, BIAS) for items in (graphs.items, query)]
+        to_people = [tape.gradient(lists) for lists in people]
     # A row is its table row plus its features times the encoder, so both take its gradient.
-    to_rows, count = gradients.pop(ITEM_TABLE)[..., BIAS:], snapshot.catalogue_size
-    to_table = to_rows * (items < count).to(to_rows.dtype).unsqueeze(2)
-    to_encoder = torch.bmm(torch.nn.functional.embedding(items, snapshot.feature_rows).mT, to_rows)
-    blocks = [Block(layout.starts[ITEM_TABLE], count, to_table, items.clamp(max=count))]
-    if people is not None:
-        height = layout.shapes[USER_TABLE][0]
-        values = gradients.pop(USER_TABLE) * (people >= 0).unsqueeze(2)
-        blocks.append(Block(layout.starts[USER_TABLE], height, values, people % (height + 1)))
-    dense = [values.reshape(len(items), -1) for values in (to_encoder, *gradients.values())]
-    return Updates(layout.size, [*blocks, Block.dense(layout.starts[ENCODER], torch.cat(dense, 1))])
+    to_encoder = held_out.new_zeros(len(query.users), *layout.shapes[ENCODER])
+    for gradient in to_items:
+        gradient.add_through(snapshot.feature_rows, to_encoder)
+    blocks = [
+        gradient.block(layout.starts[table], layout.shapes[table][0])
+        for table, gradients in ((ITEM_TABLE, to_items), (USER_TABLE, to_people))
+        for gradient in gradients
+    ]
+    shared = Block.dense(layout.starts[ENCODER], _joined([to_encoder, *dense]))
+    return Updates(layout.size, [*blocks, shared])
+
+
+def weight_gradients(snapshot: Snapshot, episodes: Episodes) -> Tensor:
+    """[B, size of theta 2], for a run that needs no more."""
+    graphs, _ = snapshot.subgraphs(episodes.histories, episodes.owners, episodes.support)
+    return _joined(_differentiate(snapshot, graphs, *snapshot.rated(episodes.query), Tape()))
 
 
 def query_errors(snapshot: Snapshot, episodes: Episodes, columns: int) -> HeldOut:
     """The query set's errors and slopes, for a model with no closed form for holding out."""
-    query = snapshot.rows(snapshot.tensor(episodes.items[:, episodes.support :])).requires_grad_()
     with torch.no_grad():
-        weights = snapshot.weights_for(len(query))
-        adapted = snapshot.model.adapt(weights, snapshot.support_of(episodes))
-    predictions = adapted.score(query)
-    (slopes,) = torch.autograd.grad(predictions.sum(), query)
-    errors = predictions.detach() - snapshot.tensor(episodes.ratings[:, episodes.support :])
-    return HeldOut(errors * query.detach()[..., ONE], slopes[..., BIAS : BIAS + columns])
+        graphs, _ = snapshot.subgraphs(episodes.histories, episodes.owners, episodes.support)
+        adapted = snapshot.model.adapt(snapshot.weights_for(len(episodes.owners)), graphs)
+    with Tape() as tape:
+        query, held_out = snapshot.rated(episodes.query, tape)
+        predictions = adapted.score(query)
+        tape.backward(predictions, torch.ones_like(held_out))
+        slopes = tape.gradient(query, BIAS).rows()
+    return HeldOut(query, predictions.detach() - held_out, slopes[:, :columns])
 
 
-def _loss_slopes(snapshot: Snapshot, errors: Tensor, query: Tensor) -> Tensor:
+def _differentiate(
+    snapshot: Snapshot, graphs: Subgraphs, query: Lists, held_out: Tensor, tape: Tape
+) -> list[Tensor]:
+    """The query loss's gradient for each weight of theta 2, and for what is on the tape."""
+    weights = snapshot.weights_for(len(query.users))
+    for weight in weights.values():
+        weight.requires_grad_()
+    predictions = snapshot.model.adapt(weights, graphs).score(query)
+    slopes = _loss_slopes(snapshot, predictions.detach() - held_out, query)
+    return tape.backward(predictions, slopes, *weights.values())
+
+
+def _joined(gradients: list[Tensor]) -> Tensor:
+    return torch.cat([each.reshape(len(each), -1) for each in gradients], dim=1)
+
+
+def _loss_slopes(snapshot: Snapshot, errors: Tensor, query: Lists) -> Tensor:
     """The derivative of Eq. 4, or of half the whole history's summed loss, by the predictions."""
-    settings, mask = snapshot.model.settings, query[..., ONE]
+    settings = snapshot.model.settings
     if settings.loss == "mean":
-        return errors * mask * (2 / mask.sum(1, keepdim=True).clamp(min=1))
-    return errors * mask / (settings.query_share * RATINGS_PER_LOSS)
+        return errors * query.users.spread(2 / query.counts[:, 0])
+    return errors / (settings.query_share * RATINGS_PER_LOSS)

@@ -10,11 +10,11 @@ from torch.nn.functional import leaky_relu, pad
 
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
-from common.models.base import BIAS, EMBEDDING, ONE, Adapted, Centralised, Subgraphs, Weights
+from common.models.base import BIAS, EMBEDDING, ONE, Adapted, Centralised, Subgraphs, Weights, dot
 from common.models.centralised import Network, normal, squared_error
 from common.models.layout import ENCODER, ITEM_TABLE
 from common.models.lightgcn import Graph, LightGCN
-from common.models.ridge import dot, ridge
+from common.models.ridge import ridge
 from common.randomness import stream
 
 _LAYERS = 2
@@ -97,9 +97,10 @@ class RatingLightGCN(Centralised):
         return {"guess": np.zeros((1 + width, width)), "penalty": np.ones(width)}
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
-        prior = dot(weights["guess"].mT, _pooled(graphs.rows.sum(1)))
-        head, _ = ridge(graphs.rows, graphs.ratings, prior, weights["penalty"])
-        return Adapted(lambda query: dot(query, head), head)
+        sums = graphs.items.pool(torch.ones_like(graphs.ratings))
+        prior = dot(weights["guess"].mT, _pooled(sums))
+        head, _ = ridge(graphs.items, graphs.ratings, prior, weights["penalty"])
+        return Adapted.linear(head)
 
     @torch.no_grad()
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:

@@ -1,7 +1,5 @@
 """MetaFRS: graph attention proposes a user's output layer, and their own ratings adapt it."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,24 +16,19 @@ from common.models.base import (
     Recommender,
     Subgraphs,
     Weights,
+    dot,
 )
-from common.models.ridge import dot, hold_out_each, ridge
+from common.models.lists import Lists
+from common.models.matching import match
+from common.models.ridge import hold_out_each, ridge
 
 _LEAK = 0.2
 # An average of embeddings is small beside one embedding.
 _POOL_GAIN = 3.0
 # Fixed, since a learned one would let embeddings grow their way around the server's L2.
 _EMBEDDING_PENALTY = 3.0
-_SHARPNESS = 8.0
-# The weight of "no support item matches", against 1 for a perfect match.
-_NO_MATCH = 0.27
-# The ridge leaves little in a short history's residuals but noise.
-_HALF_TRUSTED_HISTORY = 50.0
-# An embedding shorter than this has no direction to speak of, and matches less.
-_LEAST_NORM = 0.2
 # Scalars are stored divided by this, so that they learn as fast as they need to.
 _SCALAR_GAIN = 3.0
-_CACHED_FLOATS = 2**17
 
 
 class MetaFRS(Recommender):
@@ -77,24 +70,25 @@ class MetaFRS(Recommender):
             weights = self._descend(weights, graphs)
         head = prior = self._aggregate(weights, graphs)
         if self.settings.adaptation == "ridge":
-            head, residuals = ridge(graphs.rows, graphs.ratings, prior, self._penalty(weights))
+            head, residuals = ridge(graphs.items, graphs.ratings, prior, self._penalty(weights))
             if not self.settings.second_order:
                 head = prior + (head - prior).detach()
         else:
-            residuals = (graphs.ratings - dot(graphs.rows, head)).detach()
+            with torch.no_grad():
+                residuals = graphs.ratings - graphs.items.dot(head)
+        if not self.settings.matching:
+            return Adapted.linear(head)
 
-        def score(query: Tensor) -> Tensor:
-            if not self.settings.matching:
-                return dot(query, head)
-            gate = _SCALAR_GAIN * weights["matching_gate"]
-            return torch.addcmul(dot(query, head), gate, _match(query, graphs, residuals))
+        def score(query: Lists) -> Tensor:
+            gate = query.users.spread(_SCALAR_GAIN * weights["matching_gate"].squeeze(1))
+            return torch.addcmul(query.dot(head), gate, match(query, graphs.items, residuals))
 
         return Adapted(score, head)
 
     def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
         """Exact for the ridge. Attention still sees the whole history; the read-out is left out."""
         prior = self._aggregate(weights, graphs)
-        return hold_out_each(graphs.rows, graphs.ratings, prior, self._penalty(weights), columns)
+        return hold_out_each(graphs.items, graphs.ratings, prior, self._penalty(weights), columns)
 
     def few_weights(self, factors: int) -> dict[str, Ints]:
         """The usual rating, the gate, and each trained column's attention and aggregation."""
@@ -113,19 +107,16 @@ class MetaFRS(Recommender):
 
     def _summarise(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         """The attention's sums, joined with the user's own row and their history's length."""
-        mask = graphs.mask
-        count = mask.sum(1, keepdim=True).clamp(min=1)
         parts, own = [], graphs.own
         if self.settings.item_attention:
-            centred = graphs.ratings - graphs.ratings.sum(1, keepdim=True) / count
-            pooled = _attend_to_items(weights["item_attention"], graphs.rows, centred, mask)
+            pooled = _attend_to_items(weights["item_attention"], graphs)
             parts.append(pooled)
             own = pooled[:, -self.settings.dim :] if own is None else own
         if self.settings.neighbours != "none":
             parts.append(_attend_to_neighbours(weights, graphs, own))
         if graphs.own is not None:
             parts.append(graphs.own)
-        return torch.cat([*parts, count.log() / 2 - 2], dim=1)
+        return torch.cat([*parts, graphs.items.counts.clamp(min=1).log() / 2 - 2], dim=1)
 
     def _penalty(self, weights: Weights) -> Tensor:
         learned = (_SCALAR_GAIN * weights["log_penalty"]).exp()
@@ -133,7 +124,7 @@ class MetaFRS(Recommender):
 
     def _descend(self, weights: Weights, graphs: Subgraphs) -> Weights:
         """Algorithm 1's inner loop: gradient steps of theta 2 on Eq. 4."""
-        count = graphs.mask.sum(1, keepdim=True).clamp(min=1)
+        count = graphs.items.users.spread(graphs.items.counts[:, 0])
         second_order = self.settings.second_order and torch.is_grad_enabled()
         adapted = dict(weights)
         names = [name for name in weights if name != "matching_gate"]
@@ -144,7 +135,7 @@ class MetaFRS(Recommender):
                 else:
                     current = {name: adapted[name].detach().requires_grad_() for name in names}
                 summary = self._summarise(current, graphs)
-                errors = dot(graphs.rows, _propose(current, summary)) - graphs.ratings
+                errors = graphs.items.dot(_propose(current, summary)) - graphs.ratings
                 steps = torch.autograd.grad(
                     (errors.square() / count).sum() / 2,
                     [current[name] for name in names],
@@ -162,51 +153,25 @@ def _propose(weights: Weights, summary: Tensor) -> Tensor:
     return weights["output"] + dot(weights["aggregation"].mT, summary)
 
 
-def _attend_to_items(attention: Tensor, rows: Tensor, centred: Tensor, mask: Tensor) -> Tensor:
+def _attend_to_items(attention: Tensor, graphs: Subgraphs) -> Tensor:
     """Eq. 1-2 over items. Returns the weighted sum of rows, then of rows times ratings."""
-    on_row, on_rating = attention.split([rows.shape[2], 1], dim=1)
-    shares = masked_softmax(
-        leaky_relu(torch.addcmul(dot(rows, on_row), on_rating, centred), _LEAK), mask
-    )
-    values = _POOL_GAIN * torch.stack([mask, centred], dim=1)
-    pooled = torch.bmm(shares.unsqueeze(1) * values, rows)
-    return pooled.flatten(1)
+    items, centred = graphs.items, graphs.centred()
+    on_row, on_rating = attention.split([attention.shape[1] - 1, 1], dim=1)
+    scores = torch.addcmul(items.dot(on_row), items.users.spread(on_rating.squeeze(1)), centred)
+    return _POOL_GAIN * messages(items, scores, centred)
+
+
+def messages(items: Lists, scores: Tensor, centred: Tensor) -> Tensor:
+    """[B, 2 C] under attention: that the items were rated, and how well."""
+    shares = items.users.softmax(leaky_relu(scores, _LEAK))
+    return torch.cat([items.pool(shares), items.pool(shares * centred)], dim=1)
 
 
 def _attend_to_neighbours(weights: Weights, graphs: Subgraphs, own: Tensor | None) -> Tensor:
     """Eq. 1-2 over neighbours. Likeness to the user's own embedding favours the nearest."""
-    others = weights["prototypes"] if graphs.neighbours is None else graphs.neighbours
     attention = weights["neighbour_attention"]
-    scores = leaky_relu(dot(others, attention if own is None else attention + own), _LEAK)
-    if graphs.neighbour_mask is None:
-        return dot(others.mT, scores.softmax(1))
-    return dot(others.mT, masked_softmax(scores, graphs.neighbour_mask))
-
-
-def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
-    return scores.masked_fill(mask == 0, torch.finfo(scores.dtype).min).softmax(1)
-
-
-@torch.no_grad()
-def _match(query: Tensor, graphs: Subgraphs, residuals: Tensor) -> Tensor:
-    """The matching read-out [B, Q]: support residuals, weighted by a softmax of cosines.
-
-    It is a constant to the gradient. Trained through, it teaches embeddings to memorise ratings.
-    """
-    mask = graphs.mask
-    keys, queries = _directions(graphs.rows, 1), _directions(query, _SHARPNESS / math.log(2))
-    values = torch.stack([residuals, mask], dim=1)
-    # A few users at a time, so that the weights stay in the processor's cache.
-    step = len(keys) if keys.is_cuda else max(1, _CACHED_FLOATS // (mask.shape[1] * query.shape[1]))
-    parts = zip(values.split(step), keys.split(step), queries.mT.split(step), strict=True)
-    sums = [torch.bmm(value, torch.bmm(key, asked).exp2_()) for value, key, asked in parts]
-    total, weight = torch.cat(sums).unbind(1)
-    count = mask.sum(1, keepdim=True)
-    trust = count / (count + _HALF_TRUSTED_HISTORY)
-    return trust * total / (weight + _NO_MATCH * math.exp(_SHARPNESS))
-
-
-def _directions(rows: Tensor, length: float) -> Tensor:
-    embeddings = rows[..., EMBEDDING:]
-    norms: Tensor = torch.linalg.vector_norm(embeddings, dim=2, keepdim=True)
-    return embeddings * (length / norms.clamp_(min=_LEAST_NORM))
+    asked = attention if own is None else attention + own
+    if (trusted := graphs.neighbours) is not None:
+        return trusted.pool(trusted.users.softmax(leaky_relu(trusted.dot(asked), _LEAK)))
+    prototypes = weights["prototypes"]
+    return dot(prototypes.mT, leaky_relu(dot(prototypes, asked), _LEAK).softmax(1))

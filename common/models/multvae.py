@@ -12,7 +12,6 @@ from common.data.histories import Histories
 from common.models.base import EMBEDDING, USUAL_RATING, Adapted, Centralised, Subgraphs, Weights
 from common.models.centralised import Network, normal, squared_error
 from common.models.layout import ENCODER, ITEM_TABLE
-from common.models.ridge import dot
 from common.randomness import stream
 
 _BATCHES = 6
@@ -36,10 +35,9 @@ class MultVAE(Centralised):
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
         """The weights are the same for every user, and nothing differentiates them here."""
         shared = {name: weight[0] for name, weight in weights.items()}
-        sums = torch.bmm(torch.stack([graphs.mask, graphs.ratings], dim=1), graphs.rows)
-        level, code, _ = _encode(shared, *sums.unbind(1))
-        head = _decode(shared, level, code)
-        return Adapted(lambda query: dot(query, head), head)
+        sums = map(graphs.items.pool, (torch.ones_like(graphs.ratings), graphs.ratings))
+        level, code, _ = _encode(shared, *sums)
+        return Adapted.linear(_decode(shared, level, code))
 
     @torch.no_grad()
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:

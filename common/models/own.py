@@ -3,7 +3,7 @@
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,16 @@ from common.models.base import (
     Weights,
 )
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE
+from common.models.lists import Lists, Table
+from common.models.padding import Padded, runs_of
 from common.plugins import load_plugin
+from common.ragged import Ragged
 from common.randomness import stream
 
 _RESERVED = {ITEM_TABLE, USER_TABLE, ENCODER, "features"}
+_ENTRIES_AT_ONCE = 2**22
+# A run under vmap and autograd costs this many plain ones to start.
+_RUN_COST = 20
 
 
 class Model(ABC):
@@ -72,39 +78,46 @@ class OwnModel(Recommender):
         }
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
-        mask = graphs.mask
-        ratings = graphs.ratings + USUAL_RATING * (1 - mask[:, :1])
-        lengths = mask.sum(1).clamp(min=1).long()
-        runs = torch.ones_like(lengths)
-        if self._own.batched:
-            lengths, runs = torch.unique_consecutive(lengths, return_counts=True)
-        sizes = runs.tolist()
         names = tuple(weights)
-        split = [part.split(sizes) for part in (graphs.rows, ratings, *weights.values())]
-        groups = [
-            (rows[:, :length], known[:, :length], *shared)
-            for length, rows, known, *shared in zip(lengths.tolist(), *split, strict=True)
-        ]
 
         def one_user(query: Tensor, items: Tensor, known: Tensor, *shared: Tensor) -> Tensor:
             own = dict(zip(names, shared, strict=True))
             user = self._own.adapt(own, items, known)
-            return torch.vmap(lambda item: self._own.predict(own, user, item))(query).flatten()
-
-        def score(query: Tensor) -> Tensor:
-            real = query.detach()[..., ONE]
-            # A row of zeros could give NaN, so padding repeats the user's own first item.
-            filled = torch.addcmul(query, 1 - real.unsqueeze(2), query.detach()[:, :1])
-            pieces = zip(filled.split(sizes), groups, strict=True)
-            scores = torch.cat([_over_users(one_user, items, *group) for items, group in pieces])
-            if scores.shape != real.shape:
+            # A model may set each item asked for against the whole history.
+            most = max(1, _ENTRIES_AT_ONCE // len(items))
+            over_items = torch.vmap(
+                partial(self._own.predict, own, user),
+                chunk_size=most if len(query) > most else None,
+            )
+            scores: Tensor = over_items(query).flatten()
+            if len(scores) != len(query):
                 raise ValueError("predict must return one number")
+            return scores
+
+        def score(query: Lists) -> Tensor:
+            runs = self._runs(graphs.items, query)
+            known, asked = Padded(graphs.items, runs), Padded(query, runs)
+            blocks = zip(
+                asked.differentiable_rows(),
+                known.differentiable_rows(),
+                known.blocks(known.filled(graphs.ratings, USUAL_RATING)),
+                *map(known.of_runs, weights.values()),
+                strict=True,
+            )
+            scores = asked.unpadded(_over_users(one_user, *block) for block in blocks)
             # Training drops such a user in silence: one user's data must not stop a round.
-            if not query.requires_grad and not scores.isfinite().all():
+            if not torch.is_grad_enabled() and not scores.isfinite().all():
                 raise InputError(f"{self.settings.method} predicted a rating that is not finite")
-            return scores * real
+            return scores
 
         return Adapted(score)
+
+    def _runs(self, support: Lists, query: Lists) -> list[int]:
+        sizes, waste = support.users.sizes, _RUN_COST * support.table.packing.waste
+        if not self._own.batched:
+            return [1] * len(sizes)
+        alike = np.split(query.users.sizes, np.flatnonzero(np.diff(sizes)) + 1)
+        return [run for widths in alike for run in runs_of(widths, None, waste)]
 
 
 def _over_users(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
@@ -131,13 +144,16 @@ def _try_out(kind: type[Model], dim: int) -> None:
     if taken := _RESERVED & initial.keys():
         raise ValueError(f"a weight cannot be called {min(taken)!r}")
     weights = {name: torch.tensor(np.stack([value] * 2)) for name, value in initial.items()}
-    rows = torch.from_numpy(0.1 * random.standard_normal((2, 8, EMBEDDING + dim), np.float32))
-    rows[..., ONE] = 1
+    rows = torch.from_numpy(0.1 * random.standard_normal((16, EMBEDDING + dim), np.float32))
+    rows[:, ONE] = 1
+    support, query = (
+        Lists(Table(rows), Ragged(np.full(2, len(places) // 2)), places)
+        for places in torch.arange(16).split([10, 6])
+    )
     with torch.enable_grad():
         for leaf in (rows, *weights.values()):
             leaf.requires_grad_()
-        graphs = Subgraphs(rows[:, :5], torch.linspace(-2, 2, 10).view(2, 5))
-        scores = model.adapt(weights, graphs).score(rows[:, 5:])
+        scores = model.adapt(weights, Subgraphs(support, torch.linspace(-2, 2, 10))).score(query)
         scores.sum().backward()
     if not scores.isfinite().all():
         raise ValueError("its predictions for a made-up user are not finite")

@@ -15,7 +15,7 @@ from common.models.base import (
     Weights,
 )
 from common.models.layout import ITEM_TABLE
-from common.models.ridge import dot, ridge
+from common.models.ridge import ridge
 
 
 class UserMean(Centralised):
@@ -36,11 +36,10 @@ class UserMean(Centralised):
         """Nothing is shared."""
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
-        total = (graphs.ratings - graphs.rows[..., BIAS]).sum(1, keepdim=True)
-        count = graphs.rows[..., ONE].sum(1, keepdim=True)
-        level = (total + self.user_penalty * weights["mean"]) / (count + self.user_penalty)
-        head = torch.cat([level, torch.ones_like(level)], dim=1)
-        return Adapted(lambda query: dot(query, head), head)
+        items = graphs.items
+        total = items.users.total(graphs.ratings - items.table.rows[items.places, BIAS])[:, None]
+        level = (total + self.user_penalty * weights["mean"]) / (items.counts + self.user_penalty)
+        return Adapted.linear(torch.cat([level, torch.ones_like(level)], dim=1))
 
 
 class Biases(UserMean):
@@ -77,11 +76,11 @@ class OnDevice(UserMean):
         return np.eye(width, width, k=1, dtype=np.float32)
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
-        prior = torch.nn.functional.pad(weights["mean"], (0, graphs.rows.shape[2] - 1))
+        prior = torch.nn.functional.pad(weights["mean"], (0, graphs.items.table.rows.shape[1] - 1))
         penalty = torch.full_like(prior, self.feature_penalty)
         penalty[:, ONE] = self.user_penalty
-        head, _ = ridge(graphs.rows, graphs.ratings, prior, penalty)
-        return Adapted(lambda query: dot(query, head), head)
+        head, _ = ridge(graphs.items, graphs.ratings, prior, penalty)
+        return Adapted.linear(head)
 
 
 REFERENCES: dict[str, type[Centralised]] = {

@@ -1,46 +1,57 @@
 """The exact inner loop: each user's output layer as a ridge regression on their ratings."""
 
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from common.models.base import BIAS, HeldOut
-
-
-def dot(rows: Tensor, vectors: Tensor) -> Tensor:
-    """[B, L, C] with [B, C] to [B, L]."""
-    if rows.requires_grad and rows.stride(2) == 1:  # This way round, the gradient lies as rows do.
-        return torch.bmm(rows, vectors.unsqueeze(2)).squeeze(2)
-    return torch.bmm(vectors.unsqueeze(1), rows.mT).squeeze(1)
+from common.models.base import BIAS, HeldOut, dot
+from common.models.lists import Lists
+from common.models.padding import Padded
+from common.ragged import by_rule
 
 
-def ridge(rows: Tensor, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor]:
+def ridge(items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor]:
     """Minimise |ratings - rows head|^2 + sum(penalty (head - prior)^2) for each user.
 
-    Takes [B, S, C], [B, S], [B, C] and [B, C]. Returns the heads, and the residuals as constants.
+    Takes ratings [N], and a prior and a penalty [B, C]. Returns the heads, and the residuals [N]
+    as constants.
     """
-    head, residuals = _Ridge.apply(rows, ratings, prior, penalty)  # type: ignore[no-untyped-call]
-    return head, residuals
+    with torch.no_grad():
+        solve = partial(_solve, _factor(Padded.of(items), penalty))
+        optimum = solve(torch.addcmul(items.pool(ratings), penalty, prior))
+    residuals = ratings - items.dot(optimum)
+    if not torch.is_grad_enabled():
+        return optimum, residuals
+    # A Newton step from the optimum goes nowhere, and has the optimum's gradient.
+    slope = torch.addcmul(items.pool(residuals), penalty, prior - optimum)
+    return by_rule(slope, lambda _: optimum.clone(), solve), residuals.detach()
 
 
 def hold_out_each(
-    rows: Tensor, ratings: Tensor, prior: Tensor, penalty: Tensor, columns: int
+    items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor, columns: int
 ) -> HeldOut:
     """What `ridge` predicts for each rating when fitted to the others (Sherman-Morrison)."""
-    influence = rows @ torch.cholesky_inverse(_factor(rows, penalty))
-    head = prior + dot(influence.mT, ratings - dot(rows, prior))
-    errors = (dot(rows, head) - ratings) / (1 - torch.linalg.vecdot(influence, rows))
-    wanted = slice(BIAS, BIAS + columns)
-    return HeldOut(errors, head[:, None, wanted] + influence[..., wanted] * errors[..., None])
+    padded, wanted = Padded.of(items), slice(BIAS, BIAS + columns)
+    inverse = _inverse(_factor(padded, penalty))
+    head = dot(inverse, torch.addcmul(items.pool(ratings), penalty, prior))
+    leverages, influences = [], []
+    for rows, part in zip(padded.rows(items.table.rows), padded.of_runs(inverse), strict=True):
+        influence = torch.bmm(rows, part)
+        leverages.append(rows.mul_(influence).sum(2))
+        influences.append(influence[..., wanted].contiguous())
+    errors = (items.dot(head) - ratings) / (1 - padded.unpadded(leverages))
+    slopes = items.users.spread(head[:, wanted].contiguous())
+    return HeldOut(items, errors, slopes.addcmul_(padded.unpadded(influences), errors[:, None]))
 
 
-def _factor(rows: Tensor, penalty: Tensor) -> Tensor:
-    gram = torch.bmm(rows.mT, rows)
+def _factor(padded: Padded, penalty: Tensor) -> Tensor:
+    gram = penalty.new_empty(*penalty.shape, penalty.shape[1])
+    for rows, part in zip(padded.rows(padded.lists.table.rows), padded.of_runs(gram), strict=True):
+        torch.bmm(rows.mT, rows, out=part)
     gram.diagonal(dim1=1, dim2=2).add_(penalty)
     # The plain form raises, which would let one user's data stop everyone's round.
-    factor: Tensor = torch.linalg.cholesky_ex(gram).L
+    factor: Tensor = torch.linalg.cholesky_ex(gram.mT).L
     return factor
 
 
@@ -50,26 +61,10 @@ def _solve(factor: Tensor, vectors: Tensor) -> Tensor:
     return solved.squeeze(2)
 
 
-class _Ridge(torch.autograd.Function):
-    """Differentiates the optimum implicitly, which needs no gradient of the Gram matrix."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, ratings: Tensor, prior: Tensor, penalty: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        rows = rows.detach()
-        factor = _factor(rows, penalty)
-        head = _solve(factor, torch.addcmul(dot(rows.mT, ratings), penalty, prior))
-        residuals = ratings - dot(rows, head)
-        ctx.save_for_backward(rows, prior, penalty, factor, head, residuals)
-        ctx.mark_non_differentiable(residuals)
-        return head, residuals
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, to_head: Tensor, _: Tensor) -> tuple[Tensor, None, Tensor, Tensor]:
-        rows, prior, penalty, factor, head, residuals = ctx.saved_tensors
-        pulled = _solve(factor, to_head)
-        left = torch.stack([residuals, dot(rows, pulled)], dim=1)
-        to_rows = torch.bmm(left.mT, torch.stack([pulled, -head], dim=1))
-        return to_rows, None, penalty * pulled, pulled * (prior - head)
+def _inverse(factor: Tensor) -> Tensor:
+    """A quarter faster than `torch.cholesky_inverse`."""
+    identity = torch.eye(factor.shape[1], dtype=factor.dtype, device=factor.device)
+    root = torch.linalg.solve_triangular(
+        factor, identity.expand_as(factor), upper=False, left=False
+    )
+    return torch.bmm(root.mT, root)

@@ -1,20 +1,20 @@
 """The device's side after training: adapt to a history, then score or rank items."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from common.arrays import Floats, Ints
 from common.data.histories import Groups, Histories
-from common.models.base import Adapted, Subgraphs
-from common.models.episodes import Episodes, ItemLists, lists_of, longest_first
+from common.models.base import Adapted
+from common.models.episodes import lists_of
+from common.models.lists import Lists
 from common.models.snapshot import Snapshot
+from common.ragged import Ragged
 
-# Bounds on one step's memory: users whose ratings are laid out, and entries of a score matrix.
-_USERS_AT_ONCE = 8192
-_ENTRIES_AT_ONCE = 2**22
+# Bounds on one step's memory: rough scores, and items that are scored in full.
+_ROUGH_AT_ONCE = 2**23
+_SCORED_AT_ONCE = 2**16
 _LEAST_SHORTLIST = 50
 
 
@@ -23,14 +23,11 @@ def predict(snapshot: Snapshot, histories: Histories, owners: Ints, items: Ints)
     """Scores in model units for pairs of a position in `histories` and a catalogue index."""
     asked, order = Groups.of(owners, items, len(histories))
     scores = np.empty(len(items), dtype=np.float32)
-    for group in _groups(histories, np.flatnonzero(np.diff(asked.offsets))):
-        wanted = asked.members[asked.positions(group)]
-        query = ItemLists(asked.sizes(group), wanted, np.zeros(len(wanted), dtype=np.float32))
-        for episodes in snapshot.batches(histories, group, lists_of(histories, group), query):
-            padded = episodes.items[:, episodes.support :]
-            found = _scores(snapshot, *_adapt(snapshot, episodes), snapshot.tensor(padded))
-            real = padded < snapshot.catalogue_size
-            scores[order[asked.positions(episodes.owners)]] = found.cpu().numpy()[real]
+    asking = np.flatnonzero(np.diff(asked.offsets))
+    for batch in snapshot.batches(histories, asking, asked.sizes(asking)):
+        places = asked.positions(batch)
+        query = snapshot.lists(snapshot.items, asked.sizes(batch), asked.members[places])
+        scores[order[places]] = _adapt(snapshot, histories, batch)[0].score(query).cpu().numpy()
     return scores
 
 
@@ -45,43 +42,41 @@ def recommend(
     top = min(top, count)
     best_items = np.empty((len(histories), top), dtype=np.int64)
     best_scores = np.empty((len(histories), top), dtype=np.float32)
-    at_once = max(1, 16 * _ENTRIES_AT_ONCE // count)
-    for group in _groups(histories, np.arange(len(histories)), at_once):
-        for episodes in snapshot.batches(histories, group, lists_of(histories, group), None):
-            adapted, graphs = _adapt(snapshot, episodes)
-            rated = snapshot.tensor(episodes.items).clamp(max=count)
+    at_once = max(1, _ROUGH_AT_ONCE // count)
+    for batch in snapshot.batches(histories, np.arange(len(histories))):
+        for owners in np.split(batch, range(at_once, len(batch), at_once)):
+            adapted, rated = _adapt(snapshot, histories, owners)
             rough, candidates = _shortlist(snapshot, adapted, rated, top, count)
-            scores = _scores(snapshot, adapted, graphs, candidates)
+            scores = _scores(snapshot, adapted, candidates)
             scores, places = scores.masked_fill(rough.isneginf(), -torch.inf).topk(top)
-            best_items[episodes.owners] = candidates.gather(1, places).cpu().numpy()
-            best_scores[episodes.owners] = scores.cpu().numpy()
+            best_items[owners] = candidates.gather(1, places).cpu().numpy()
+            best_scores[owners] = scores.cpu().numpy()
     return best_items, best_scores
 
 
 def _shortlist(
-    snapshot: Snapshot, adapted: Adapted, rated: Tensor, top: int, count: int
+    snapshot: Snapshot, adapted: Adapted, rated: Lists, top: int, count: int
 ) -> tuple[Tensor, Tensor]:
     """Rough scores, -inf for what is rated, and the items worth scoring in full."""
     length = count
     if adapted.head is None:
-        rough = snapshot.item_rows.new_zeros(len(rated), count + 1)
+        rough = snapshot.items.rows.new_zeros(len(rated.users), count + 1)
     else:
-        rough = adapted.head @ snapshot.item_rows[: count + 1].T
+        rough = adapted.head @ snapshot.items.rows[: count + 1].T
         length = min(count, max(_LEAST_SHORTLIST, 5 * top))
-    rough.scatter_(1, rated, -torch.inf)
+    rough[rated.users.owners, rated.places.clamp(max=count)] = -torch.inf
     return rough[:, :count].topk(length, sorted=False)
 
 
-def _groups(histories: Histories, owners: Ints, most: int = _USERS_AT_ONCE) -> Iterator[Ints]:
-    ordered, step = longest_first(histories, owners), min(most, _USERS_AT_ONCE)
-    return (ordered[first : first + step] for first in range(0, len(ordered), step))
+def _adapt(snapshot: Snapshot, histories: Histories, owners: Ints) -> tuple[Adapted, Lists]:
+    graphs, _ = snapshot.subgraphs(histories, owners, lists_of(histories, owners))
+    return snapshot.model.adapt(snapshot.weights_for(len(owners)), graphs), graphs.items
 
 
-def _adapt(snapshot: Snapshot, episodes: Episodes) -> tuple[Adapted, Subgraphs]:
-    graphs = snapshot.support_of(episodes)
-    return snapshot.model.adapt(snapshot.weights_for(len(episodes.users)), graphs), graphs
-
-
-def _scores(snapshot: Snapshot, adapted: Adapted, graphs: Subgraphs, items: Tensor) -> Tensor:
-    step = max(1, _ENTRIES_AT_ONCE // graphs.ratings.numel())
-    return torch.cat([adapted.score(snapshot.rows(part)) for part in items.split(step, dim=1)], 1)
+def _scores(snapshot: Snapshot, adapted: Adapted, items: Tensor) -> Tensor:
+    """[B, K] items to their scores."""
+    scores = []
+    for part in items.split(max(1, _SCORED_AT_ONCE // len(items)), dim=1):
+        users = Ragged(np.full(len(part), part.shape[1]), snapshot.device)
+        scores.append(adapted.score(Lists(snapshot.items, users, part.flatten())).view(part.shape))
+    return torch.cat(scores, 1)

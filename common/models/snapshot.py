@@ -8,12 +8,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
-from common.models.base import Recommender, Subgraphs
-from common.models.episodes import CPU_BATCHES, GPU_BATCHES, Episodes, ItemLists, batched
+from common.models.base import BIAS, ONE, Recommender, Subgraphs
+from common.models.episodes import ItemLists, batches
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE
+from common.models.lists import CPU_PACKING, GPU_PACKING, Lists, Packing, Table
+from common.models.tape import Tape
+from common.ragged import Ragged
+
+MOST_NEIGHBOURS = 64
 
 
 class Snapshot:
@@ -25,22 +31,27 @@ class Snapshot:
         parameters: Mapping[str, Floats],
         features: Floats,
         device: torch.device | str = "cpu",
+        packing: Packing | None = None,
     ) -> None:
         self.model, self.device = model, torch.device(device)
+        self.packing = packing or (CPU_PACKING if self.device.type == "cpu" else GPU_PACKING)
         self.weights = {name: self.tensor(array) for name, array in parameters.items()}
         table, users, encoder = map(self.weights.pop, (ITEM_TABLE, USER_TABLE, ENCODER))
         self.catalogue_size = count = len(features)
         self.features = self.tensor(features).to(table.dtype)
-        encoded = self.features @ encoder
+        # In the index space of `ItemLists`: with ids, then by features alone.
+        rows = table.new_empty(2 * count + 1, 1 + table.shape[1])
+        bare = torch.mm(self.features, pad(encoder, (1, 0)), out=rows[count:-1])
         if count > len(table):
-            encoded[len(table) :] = self._encode_new(features[: len(table)], encoder)
-        # In the index space of `Episodes`: with ids, by features alone, and padding.
-        self.item_rows = table.new_empty(2 * count + 1, 1 + table.shape[1])
-        self.item_rows[:count, 1:] = self.item_rows[count:-1, 1:] = encoded
-        self.item_rows[: len(table), 1:] += table
-        self.item_rows[:, 0] = 1
-        self.item_rows[-1] = 0
-        self.user_rows = torch.cat([users, users.new_zeros(1, users.shape[1])])
+            bare[len(table) :, BIAS:] = self._encode_new(features[: len(table)], encoder)
+        bare[:, ONE] = 1
+        rows[:count] = bare
+        rows[: len(table), BIAS:] += table
+        rows[-1] = 0
+        self.items = Table(rows, self.packing)
+        self.users = Table(torch.cat([users, users.new_zeros(1, users.shape[1])]), self.packing)
+        self.weight_count = sum(weight.numel() for weight in self.weights.values())
+        self._shared = encoder.numel() + self.weight_count
 
     def _encode_new(self, trained: Floats, encoder: Tensor) -> Tensor:
         """Learned trends are not followed past the values that training saw.
@@ -56,48 +67,45 @@ class Snapshot:
 
     @cached_property
     def feature_rows(self) -> Tensor:
-        """The features, indexed like `item_rows`."""
+        """The features, indexed like `items`."""
         return torch.cat([self.features, self.features, torch.zeros_like(self.features[:1])])
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def batches(
-        self, histories: Histories, owners: Ints, support: ItemLists, query: ItemLists | None
-    ) -> Iterator[Episodes]:
-        limits = CPU_BATCHES if self.device.type == "cpu" else GPU_BATCHES
-        return batched(histories, owners, support, query, self.catalogue_size, limits)
+    def batches(self, histories: Histories, owners: Ints, more: Ints | int = 0) -> Iterator[Ints]:
+        """`owners` in batches that suit the device. Each reads `more` rows than they rated."""
+        floats = (histories.rated.sizes(owners) + more) * self.items.rows.shape[1] + self._shared
+        return batches(histories, owners, floats, self.packing.batch)
 
-    def rows(self, items: Tensor) -> Tensor:
-        return torch.nn.functional.embedding(items, self.item_rows)
+    def lists(self, table: Table, sizes: Ints, places: Ints, tape: Tape | None = None) -> Lists:
+        if places.max(initial=0) >= len(table.rows):  # Sparse products do not check.
+            raise IndexError("a list names a row that its table lacks")
+        indices = self.tensor(places.astype(np.int64, copy=False))
+        return Lists(table, Ragged(sizes, self.device), indices, tape)
+
+    def rated(self, lists: ItemLists, tape: Tape | None = None) -> tuple[Lists, Tensor]:
+        """The items' rows, and their ratings."""
+        ratings = self.tensor(lists.ratings).to(self.items.rows.dtype)
+        return self.lists(self.items, lists.sizes, lists.items, tape), ratings
 
     def weights_for(self, users: int) -> dict[str, Tensor]:
         return {name: weight.expand(users, *weight.shape) for name, weight in self.weights.items()}
 
-    def people(self, episodes: Episodes) -> Tensor | None:
-        """[B, P] rows of the user table that each user reads: their own, then their neighbours'."""
-        columns = [episodes.users[:, None]] if self.model.uses_own_row else []
-        if self.model.uses_graph:
-            nobody = np.full((len(episodes.users), 1), -1)
-            columns.append(nobody if episodes.neighbours is None else episodes.neighbours)
-        return self.tensor(np.concatenate(columns, axis=1, dtype=np.int64)) if columns else None
-
     def subgraphs(
-        self, rows: Tensor, ratings: Tensor, people: Tensor | None, people_rows: Tensor | None
-    ) -> Subgraphs:
-        if people is None or people_rows is None:
-            return Subgraphs(rows, ratings)
-        first = int(self.model.uses_own_row)
-        own = people_rows[:, 0] if first else None
-        if not self.model.uses_graph:
-            return Subgraphs(rows, ratings, own)
-        mask = (people[:, first:] >= 0).to(rows.dtype)
-        return Subgraphs(rows, ratings, own, people_rows[:, first:], mask)
-
-    def support_of(self, episodes: Episodes) -> Subgraphs:
-        """The subgraphs of a batch, where no gradient is wanted."""
-        rows = self.rows(self.tensor(episodes.items[:, : episodes.support]))
-        ratings = self.tensor(episodes.ratings[:, : episodes.support]).to(rows.dtype)
-        people = self.people(episodes)
-        people_rows = None if people is None else self.user_rows[people]
-        return self.subgraphs(rows, ratings, people, people_rows)
+        self, histories: Histories, owners: Ints, support: ItemLists, tape: Tape | None = None
+    ) -> tuple[Subgraphs, list[Lists]]:
+        """Also returns the lists of the user table's rows that the subgraphs hold."""
+        own = neighbours = None
+        people, nobody = [], len(self.users.rows) - 1
+        if self.model.uses_own_row:
+            places = np.where((users := histories.users[owners]) < 0, nobody, users)
+            people.append(self.lists(self.users, np.ones_like(owners), places, tape))
+            own = people[0].pool(self.users.rows.new_ones(len(owners)))
+        if self.model.uses_graph:
+            trusted = histories.trusted.take(owners)
+            sizes = np.diff(trusted.offsets)
+            ranks = np.arange(len(trusted.members)) - trusted.offsets[:-1].repeat(sizes)
+            kept = sizes.clip(max=MOST_NEIGHBOURS), trusted.members[ranks < MOST_NEIGHBOURS]
+            people.append(neighbours := self.lists(self.users, *kept, tape))
+        return Subgraphs(*self.rated(support, tape), own, neighbours), people

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from common.privacy.noise import Noise
 from common.privacy.plan import Plan
+from common.ragged import Ragged
 from common.updates import Block, Updates
 
 
@@ -18,36 +19,40 @@ def paper_noised(updates: Updates, clip: float, plan: Plan, noise: Noise) -> tup
     """
     blocks = updates.blocks
     if plan.pseudo_items:
-        blocks = [_with_pseudo_rows(blocks[0], plan.pseudo_items, noise), *blocks[1:]]
-    masks = [_sent(block) for block in blocks]
-    sent = sum(mask.sum((1, 2)) for mask in masks)
+        blocks = [*blocks, _pseudo_rows(blocks, plan.pseudo_items, noise)]
+    sent = sum(block.users.total(_sent(block)) * block.values.shape[1] for block in blocks)
     strength = plan.budget.noise_multiplier * Updates(updates.size, blocks).norms(1) / sent
     noised = []
-    for block, mask in zip(blocks, masks, strict=True):
+    for block in blocks:
         draws = _like(block.values, noise.laplace(np.zeros(block.values.shape, np.float32), 1.0))
-        values = block.values.clamp(-clip, clip) + strength[:, None, None] * draws * mask
-        noised.append(replace(block, values=values))
-    largest = torch.stack([block.values.flatten(1).abs().amax(1) for block in blocks]).amax(0)
-    return Updates(updates.size, noised), int((largest > clip).sum())
+        scales = block.users.spread(strength) * _sent(block)
+        noised.append(
+            replace(block, values=block.values.clamp(-clip, clip) + scales[:, None] * draws)
+        )
+    largest = torch.stack([block.users.largest(block.values.abs().amax(1)) for block in blocks])
+    return Updates(updates.size, noised), int((largest.amax(0) > clip).sum())
 
 
 def _sent(block: Block) -> Tensor:
-    if block.rows is None:
-        return torch.ones_like(block.values)
-    return (block.rows < block.height).unsqueeze(2).expand_as(block.values).to(block.values.dtype)
+    return (block.rows < block.height).to(block.values.dtype)
 
 
-def _with_pseudo_rows(block: Block, count: int, noise: Noise) -> Block:
-    """Add rows for random items, with the mean and spread of the user's real rows."""
-    assert block.rows is not None
-    users, _, width = block.values.shape
-    real = _sent(block).sum(1, keepdim=True).clamp(min=1)
-    mean = block.values.sum(1, keepdim=True) / real
-    spread = (block.values.square().sum(1, keepdim=True) / real - mean**2).clamp(min=0).sqrt()
-    draws = _like(block.values, noise.gaussian(np.zeros((users, count, width), np.float32), 1.0))
-    rows = _like(block.rows, noise.integers(block.height, users * count).reshape(users, count))
-    values = torch.cat([block.values, mean + spread * draws], dim=1)
-    return replace(block, values=values, rows=torch.cat([block.rows, rows], dim=1))
+def _pseudo_rows(blocks: list[Block], count: int, noise: Noise) -> Block:
+    """Rows for random items, with the mean and spread of the user's real rows of the item table."""
+    first = blocks[0]
+    table = [block for block in blocks if block.start == first.start]
+    real = torch.stack([block.users.total(_sent(block)) for block in table]).sum(0).clamp(min=1)
+    mean, square = (
+        torch.stack([block.users.total(block.values**power) for block in table]).sum(0)
+        / real[:, None]
+        for power in (1, 2)
+    )
+    spread = (square - mean**2).clamp(min=0).sqrt()
+    users = Ragged(np.full(len(real), count), first.users.device)
+    draws = noise.gaussian(np.zeros((len(real) * count, mean.shape[1]), np.float32), 1.0)
+    values = users.spread(mean) + users.spread(spread) * _like(mean, draws)
+    rows = _like(first.rows, noise.integers(first.height, len(values)))
+    return Block(first.start, first.height, values, rows, users)
 
 
 def _like(tensor: Tensor, array: object) -> Tensor:

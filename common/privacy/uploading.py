@@ -110,7 +110,7 @@ def _whole_vectors(batches: Batches, size: int) -> Iterable[Floats]:
     step = max(1, _FLOATS_AT_ONCE // size)
     for _, updates in batches:
         for first in range(0, len(updates), step):
-            yield updates.vectors(slice(first, first + step)).cpu().numpy()
+            yield updates.vectors(first, step).cpu().numpy()
 
 
 def _energy(values: Floats) -> float:

@@ -16,6 +16,7 @@ from common.privacy.bounds import (
 from common.privacy.budget import Budget
 from common.privacy.plan import Plan
 from common.privacy.uploading import upload
+from common.ragged import Ragged
 from common.updates import Block, Updates
 
 # High, since the bound on Laplace noise is nearly tight, and one above the claim is a fault.
@@ -49,7 +50,8 @@ class Probe:
         plan, half = self.plan, self.size // 2
         values = torch.from_numpy(vector).expand(users, -1)
         # Half is table rows and half dense, as in a real update: a clip must span both.
-        rows = Block(0, half, values[:, :half, None], torch.arange(half).expand(users, -1))
+        places, lists = torch.arange(half).repeat(users), Ragged(np.full(users, half))
+        rows = Block(0, half, values[:, :half].reshape(-1, 1), places, lists)
         blocks = [*([rows] if half else []), Block.dense(half, values[:, half:])]
         batches = [(np.arange(users), Updates(self.size, blocks))]
         noise = plan.noise(round_number, node)

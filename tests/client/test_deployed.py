@@ -10,6 +10,7 @@ from coldframe.deployment.compose import CHECKOUT
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models.layout import Layout
+from common.models.padding import Padded
 from common.models.registry import build_model
 from common.privacy.budget import Budget
 from common.privacy.plan import Plan
@@ -63,9 +64,27 @@ def test_one_users_history_does_not_move_the_others(trains, tamper):
         short, long = (updates(kind, length, trains, tamper)[1:] for length in (0, 20))
         return np.abs(short - long).max()
 
-    # A mask holds against any weights, but a long emphasis does make padding count.
-    assert (moved(Cohort) > 1e-3) == (tamper is not attend_to_padding)
+    assert moved(Cohort) < 1e-5
     assert moved(_SealedCohort) < 1e-5
+
+
+@pytest.mark.parametrize("method", ["metafrs", str(CHECKOUT / "examples/own_model.py")])
+@pytest.mark.parametrize("trains", ["selected", "all"])
+def test_no_list_is_padded_to_another_users_length(trains, method, monkeypatch):
+    def padding(kind):
+        added, build = [], Padded.__init__
+
+        def watched(padded, lists, runs):
+            build(padded, lists, runs)
+            added.extend(padded.widths - lists.users.sizes.clip(min=1))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Padded, "__init__", watched)
+            updates(kind, 20, trains, method=method)
+        return max(added)
+
+    assert padding(Cohort) > 0
+    assert padding(_SealedCohort) == 0
 
 
 @pytest.mark.parametrize("method", ["metafrs", "fedmf", str(CHECKOUT / "examples/own_model.py")])

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -6,14 +8,16 @@ import torch
 from sklearn.linear_model import Ridge
 
 from common.config.model import ModelSettings
-from common.data.histories import Histories
+from common.data.histories import Groups, Histories
 from common.models import serving
-from common.models.episodes import draw_sets, longest_first
-from common.models.gradients import user_gradients
+from common.models.episodes import draw_sets
+from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
+from common.models.lists import CPU_PACKING, GPU_PACKING, Lists, Table
 from common.models.metafrs import MetaFRS
 from common.models.ridge import hold_out_each, ridge
 from common.models.snapshot import Snapshot
+from common.ragged import Ragged
 
 USERS, ITEMS = 9, 30
 VARIANTS = {
@@ -42,29 +46,28 @@ class World:
         ratings = random.uniform(-2, 2, len(items))
         self.histories = Histories.build(np.arange(USERS), owners, items, ratings, edges)
 
-    def snapshot(self, flat=None, device="cpu"):
+    def snapshot(self, flat=None, device="cpu", packing=None):
         parameters = self.layout.views(self.flat if flat is None else flat)
-        return Snapshot(self.model, parameters, self.features, device)
+        return Snapshot(self.model, parameters, self.features, device, packing)
 
-    def episodes(self, snapshot, owners):
-        owners = longest_first(self.histories, np.array(owners))
+    def episodes(self, owners):
         sets = draw_sets(self.histories, owners, self.settings, ITEMS, 0, 0)
-        return list(snapshot.batches(self.histories, owners, *sets))
+        return Episodes(self.histories, owners, *sets)
 
-    def gradients(self, owners, flat=None, device="cpu"):
-        snapshot, found = self.snapshot(flat, device), {}
-        for episodes in self.episodes(snapshot, owners):
-            vectors = user_gradients(snapshot, self.layout, episodes).vectors().cpu().numpy()
-            found |= dict(zip(episodes.owners.tolist(), vectors, strict=True))
+    def gradients(self, owners, flat=None, device="cpu", packing=None):
+        snapshot, found = self.snapshot(flat, device, packing), {}
+        for batch in snapshot.batches(self.histories, np.array(owners)):
+            vectors = user_gradients(snapshot, self.layout, self.episodes(batch)).vectors()
+            found |= dict(zip(batch.tolist(), vectors.cpu().numpy(), strict=True))
         return np.array([found[owner] for owner in owners])
 
     def loss(self, owner, flat):
-        snapshot = self.snapshot(flat)
-        (episodes,) = self.episodes(snapshot, [owner])
+        snapshot, episodes = self.snapshot(flat), self.episodes(np.array([owner]))
         with torch.no_grad():
-            adapted = self.model.adapt(snapshot.weights_for(1), snapshot.support_of(episodes))
-            query = snapshot.rows(snapshot.tensor(episodes.items[:, episodes.support :]))
-            errors = adapted.score(query).numpy() - episodes.ratings[:, episodes.support :]
+            graphs, _ = snapshot.subgraphs(self.histories, episodes.owners, episodes.support)
+            query, ratings = snapshot.rated(episodes.query)
+            adapted = self.model.adapt(snapshot.weights_for(1), graphs)
+            errors = (adapted.score(query) - ratings).numpy()
         return np.mean(errors**2) if self.settings.loss == "mean" else np.sum(errors**2) / 60
 
 
@@ -102,6 +105,27 @@ def test_a_batch_gives_each_user_the_gradient_they_get_alone(variant):
     assert np.abs(together[1:]).max() > 1e-2
 
 
+@pytest.mark.parametrize("limits", [{"waste": 0}, {"waste": 3}, {"run": 20}, {"batch": 500}])
+def test_how_users_are_packed_changes_no_gradient(limits):
+    world, everyone = World(), list(range(USERS))
+    packed = world.gradients(everyone, packing=replace(CPU_PACKING, **limits))
+    np.testing.assert_allclose(packed, world.gradients(everyone), atol=1e-5)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_step_leaves_no_tensor_behind(variant):
+    world = World(**VARIANTS[variant])
+    snapshot = world.snapshot()
+    table = weakref.ref(snapshot.items)
+    gc.disable()
+    try:
+        user_gradients(snapshot, world.layout, world.episodes(np.arange(USERS)))
+        del snapshot
+        assert table() is None
+    finally:
+        gc.enable()
+
+
 def test_first_order_sends_no_gradient_through_the_ridge():
     options = {"item_attention": False, "neighbours": "none"}
     touched = [
@@ -122,31 +146,55 @@ def test_cuda_gives_the_same_gradients_and_predictions(variant):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_step_mixes_no_devices_and_reads_no_value_back(variant):
+    """Meta tensors hold no values, so a host sync raises."""
+    world = World(**VARIANTS[variant])
+    episodes = world.episodes(np.arange(USERS))
+    updates = user_gradients(world.snapshot(device="meta"), world.layout, episodes)
+    scaled = updates.scaled(1 / updates.norms(1))
+    scaled.add_to(torch.zeros(world.layout.size, device="meta"))
+    assert scaled.vectors().shape == (USERS, world.layout.size)
+
+
+def test_the_products_that_a_gpu_uses_give_the_same_gradients(monkeypatch):
+    world, everyone = World(neighbours="graph"), list(range(USERS))
+    expected = world.gradients(everyone)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False, raising=False)
+    monkeypatch.delattr(torch.sparse, "sampled_addmm")
+    np.testing.assert_allclose(world.gradients(everyone, packing=GPU_PACKING), expected, atol=1e-5)
+
+
 def _regression():
     generator = torch.Generator().manual_seed(0)
     rows, ratings, prior = (
         torch.randn(shape, generator=generator, dtype=torch.float64)
-        for shape in ((1, 12, 4), (1, 12), (1, 4))
+        for shape in ((12, 4), (12,), (1, 4))
     )
     return rows, ratings, prior, torch.full((1, 4), 2.5, dtype=torch.float64)
 
 
+def _one_list(rows):
+    table = Table(torch.nn.functional.pad(rows, (0, 0, 0, 1)))
+    return Lists(table, Ragged(np.array([len(rows)])), torch.arange(len(rows)))
+
+
 def test_ridge_matches_scikit_learn():
     rows, ratings, prior, penalty = _regression()
-    peer = Ridge(alpha=2.5, fit_intercept=False).fit(rows[0], ratings[0] - rows[0] @ prior[0])
-    head, _ = ridge(rows, ratings, prior, penalty)
+    peer = Ridge(alpha=2.5, fit_intercept=False).fit(rows, ratings - rows @ prior[0])
+    head, _ = ridge(_one_list(rows), ratings, prior, penalty)
     np.testing.assert_allclose(head[0] - prior[0], peer.coef_, atol=1e-9)
 
 
 def test_holding_out_each_equals_refitting_without_each():
     rows, ratings, prior, penalty = _regression()
-    found = hold_out_each(rows, ratings, prior, penalty, columns=2)
+    found = hold_out_each(_one_list(rows), ratings, prior, penalty, columns=2)
     for left_out in range(12):
         kept = torch.arange(12) != left_out
-        head, _ = ridge(rows[:, kept], ratings[:, kept], prior, penalty)
-        error = rows[0, left_out] @ head[0] - ratings[0, left_out]
-        torch.testing.assert_close(found.errors[0, left_out], error)
-        torch.testing.assert_close(found.slopes[0, left_out], head[0, 1:3])
+        head, _ = ridge(_one_list(rows[kept]), ratings[kept], prior, penalty)
+        error = rows[left_out] @ head[0] - ratings[left_out]
+        torch.testing.assert_close(found.errors[left_out], error)
+        torch.testing.assert_close(found.slopes[left_out], head[0, 1:3])
 
 
 def test_recommendations_are_the_best_unrated_predictions():
@@ -168,7 +216,7 @@ def test_a_long_history_is_sampled_down():
 
 def test_neighbours_change_a_prediction():
     world = World(neighbours="graph")
-    alone = replace(world.histories, trusted=replace(world.histories.trusted, members=np.zeros(0)))
+    alone = replace(world.histories, trusted=Groups(np.zeros(USERS + 1, int), np.zeros(0, int)))
     pairs = (np.arange(USERS), np.zeros(USERS, dtype=int))
     with_edges, without = (
         serving.predict(world.snapshot(), h, *pairs) for h in (world.histories, alone)
@@ -186,6 +234,6 @@ def test_a_learned_trend_is_not_followed_past_what_training_saw():
     world = World()
     inside, beyond, unknown = (np.array([[value, 0, 0]], np.float32) for value in (0.5, 99, 0))
     features = np.concatenate([world.features, inside, beyond, unknown])
-    rows = Snapshot(world.model, world.layout.views(world.flat), features).item_rows[ITEMS:]
+    rows = Snapshot(world.model, world.layout.views(world.flat), features).items.rows[ITEMS:]
     assert not torch.equal(rows[0], rows[2])
     assert torch.equal(rows[1], rows[2])

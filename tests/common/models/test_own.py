@@ -11,8 +11,8 @@ import coldframe
 from common import consent
 from common.config.model import ModelSettings
 from common.data.histories import Histories
-from common.models.episodes import draw_sets, longest_first
-from common.models.gradients import user_gradients
+from common.models.episodes import draw_sets
+from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
@@ -67,27 +67,22 @@ def test_batched_gradients_are_those_of_plain_autograd_on_one_user():
     features, histories = np.ones((30, 1), np.float32), histories_of([2, 9, 9, 10, 11, 20], 30)
     layout = Layout.of(model, features, 6)
     flat = np.random.default_rng(1).normal(0, 0.3, layout.size).astype(np.float32)
-    snapshot, owners = (
-        Snapshot(model, layout.views(flat), features),
-        longest_first(histories, np.arange(6)),
+    snapshot, owners = Snapshot(model, layout.views(flat), features), np.arange(6)[::-1]
+    sets = draw_sets(histories, owners, settings, 30, 0, 0)
+    found = user_gradients(snapshot, layout, Episodes(histories, owners, *sets)).vectors()
+    support, query = (
+        [torch.tensor(part).split(lists.sizes.tolist()) for part in (lists.items, lists.ratings)]
+        for lists in sets
     )
-    (episodes,) = snapshot.batches(
-        histories, owners, *draw_sets(histories, owners, settings, 30, 0, 0)
-    )
-    found = user_gradients(snapshot, layout, episodes).vectors()
-    for items, ratings, ours in zip(
-        episodes.items, torch.tensor(episodes.ratings), found, strict=True
-    ):
+    for known, ratings, asked, held_out, ours in zip(*support, *query, found, strict=True):
         leaf = torch.tensor(flat, requires_grad=True)
         weights = layout.views(leaf)
         rows = torch.nn.functional.pad(
             weights["item_table"] + weights["item_encoder"], (1, 0), value=1
         )
-        real = np.flatnonzero(items < 30)
-        support, query = real[real < episodes.support], real[real >= episodes.support]
-        user = plain.adapt(weights, rows[items[support]], ratings[support])
-        errors = [plain.predict(weights, user, rows[items[at]]) - ratings[at] for at in query]
-        torch.stack(errors).square().mean().backward()
+        user = plain.adapt(weights, rows[known], ratings)
+        predictions = torch.stack([plain.predict(weights, user, row) for row in rows[asked]])
+        (predictions - held_out).square().mean().backward()
         np.testing.assert_allclose(ours, leaf.grad, atol=1e-5)
 
 

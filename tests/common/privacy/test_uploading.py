@@ -9,6 +9,7 @@ from common.errors import InputError
 from common.privacy.noise import Noise
 from common.privacy.planning import make_plan
 from common.privacy.uploading import upload
+from common.ragged import Ragged
 from common.updates import Block, Updates
 
 SIZE = 11
@@ -34,11 +35,12 @@ def plan_for(users=50, **options):
 
 
 def updates_of(values, device="cpu"):
-    """Each user has rows 3 and 1 of a table of 4 by 2, one row of padding, and 3 dense entries."""
+    """Each user has rows 3 and 1 of a table of 4 by 2, a row that is none, and 3 dense entries."""
     values = torch.tensor(values, dtype=torch.float32, device=device).reshape(-1, 7)
-    rows = torch.tensor([3, 1, 4], device=device).expand(len(values), -1)
-    table = torch.nn.functional.pad(values[:, :4].reshape(-1, 2, 2), (0, 0, 0, 1))
-    return Updates(SIZE, [Block(0, 4, table, rows), Block.dense(8, values[:, 4:])])
+    rows = torch.tensor([3, 1, 4], device=device).repeat(len(values))
+    table = torch.nn.functional.pad(values[:, :4], (0, 2)).reshape(-1, 2)
+    users = Ragged(np.full(len(values), 3), device)
+    return Updates(SIZE, [Block(0, 4, table, rows, users), Block.dense(8, values[:, 4:])])
 
 
 def send(plan, values, noise=None, device="cpu", **options):

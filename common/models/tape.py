@@ -1,0 +1,68 @@
+"""A record of what a model computed from a table's rows, from which their gradient follows."""
+
+from collections import defaultdict
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from common.models.lists import Lists
+from common.models.padding import Padded
+from common.models.row_gradients import OfCopies, OfProducts, RowGradient
+
+
+class Tape:
+    """Autograd never sees a table: it differentiates the results that are recorded here.
+
+    Use it in a `with` block. A result refers back to the tape through autograd's graph, a cycle
+    that Python's collector cannot see.
+    """
+
+    def __init__(self) -> None:
+        self._products: defaultdict[Lists, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        self._copies: dict[Lists, tuple[Padded, list[Tensor]]] = {}
+        self._found: dict[Tensor, Tensor] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._products, self._copies, self._found = defaultdict(list), {}, {}
+
+    def record_product(self, lists: Lists, given: Tensor, result: Tensor) -> None:
+        """A dot or a pool."""
+        if torch.is_grad_enabled():
+            self._products[lists].append((given.detach(), result.requires_grad_()))
+
+    def record_copy(self, padded: Padded, blocks: list[Tensor]) -> None:
+        """All that a model takes from these lists."""
+        if padded.lists in self._copies:
+            raise RuntimeError("rows that are copied twice would lose a part of their gradient")
+        self._copies[padded.lists] = padded, [block.requires_grad_() for block in blocks]
+
+    def backward(self, outputs: Tensor, slopes: Tensor, *weights: Tensor) -> list[Tensor]:
+        """Differentiate `outputs` times `slopes`, and return the gradients of `weights`."""
+        wanted = [*weights, *(result for each in self._products.values() for _, result in each)]
+        wanted += [block for _, blocks in self._copies.values() for block in blocks]
+        found = torch.autograd.grad(outputs, wanted, slopes, allow_unused=True)
+        self._found = {key: x for key, x in zip(wanted, found, strict=True) if x is not None}
+        return [*map(self._of, weights)]
+
+    def gradient(self, lists: Lists, first: int = 0) -> RowGradient:
+        """After `backward`: that of the lists' rows, from column `first` on."""
+        products = self._products[lists]
+        if lists in self._copies:
+            if products:
+                raise RuntimeError("a model must take either products of its rows or a copy")
+            padded, blocks = self._copies[lists]
+            return OfCopies(padded, [*map(self._of, blocks)], first)
+        pairs = [
+            (given, self._found[result]) for given, result in products if result in self._found
+        ]
+        # A pool is given the numbers [N], and a dot the vectors [B, C].
+        return OfProducts(
+            lists, [pair if pair[0].ndim == 1 else pair[::-1] for pair in pairs], first
+        )
+
+    def _of(self, leaf: Tensor) -> Tensor:
+        return self._found[leaf] if leaf in self._found else torch.zeros_like(leaf)
