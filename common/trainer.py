@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.optim.adam import adam  # the optimiser class takes seconds to import
 
+from common.adam import adam_step
 from common.errors import RunError
 from common.randomness import stream
 from common.storage import read_arrays, write_arrays
@@ -128,22 +128,8 @@ class Trainer:
     @torch.no_grad()
     def _step(self) -> None:
         gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in self._weights]
-        adam(
-            self._weights,
-            gradients,
-            self._means,
-            self._squares,
-            [],
-            self._steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self.schedule.rate(self.epoch),
-            weight_decay=0.0,
-            eps=1e-8,
-            maximize=False,
-        )
+        rate = self.schedule.rate(self.epoch)
+        adam_step(self._weights, gradients, self._means, self._squares, self._steps, rate=rate)
 
     @torch.no_grad()
     def _record_validation(self) -> None:

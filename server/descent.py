@@ -2,8 +2,8 @@
 
 import numpy as np
 import torch
-from torch.optim.adam import adam  # the optimiser class takes seconds to import
 
+from common.adam import adam_step
 from common.arrays import Floats
 from common.config.train import TrainConfig
 from common.errors import RunError
@@ -69,19 +69,5 @@ class Descent(Learner):
         if self._settings.optimiser == "sgd":
             parameters.sub_(gradient[part], alpha=rate)
             return
-        adam(
-            [parameters],
-            [gradient[part]],
-            [mean],
-            [square],
-            [],
-            [torch.tensor(float(self.state["steps"]))],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.99,
-            lr=rate,
-            weight_decay=0.0,
-            eps=floor,
-            maximize=False,
-        )
+        state = [mean], [square], [torch.tensor(float(self.state["steps"]))]
+        adam_step([parameters], [gradient[part]], *state, rate=rate, square_decay=0.99, floor=floor)
