@@ -3,7 +3,7 @@
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from common.models.base import (
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE
 from common.models.lists import Lists, Table
 from common.models.padding import Padded, runs_of
+from common.models.vector_products import VectorProducts
 from common.plugins import load_plugin
 from common.ragged import Ragged
 from common.randomness import stream
@@ -82,13 +83,16 @@ class OwnModel(Recommender):
 
         def one_user(query: Tensor, items: Tensor, known: Tensor, *shared: Tensor) -> Tensor:
             own = dict(zip(names, shared, strict=True))
-            user = self._own.adapt(own, items, known)
+            with VectorProducts(items):
+                user = self._own.adapt(own, items, known)
+
+            def one_item(item: Tensor) -> Tensor:
+                with VectorProducts(item):
+                    return self._own.predict(own, user, item)
+
             # A model may set each item asked for against the whole history.
             most = max(1, _ENTRIES_AT_ONCE // len(items))
-            over_items = torch.vmap(
-                partial(self._own.predict, own, user),
-                chunk_size=most if len(query) > most else None,
-            )
+            over_items = torch.vmap(one_item, chunk_size=most if len(query) > most else None)
             scores: Tensor = over_items(query).flatten()
             if len(scores) != len(query):
                 raise ValueError("predict must return one number")

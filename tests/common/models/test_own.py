@@ -16,6 +16,7 @@ from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
+from common.models.vector_products import VectorProducts
 from common.plugins import load_plugin
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -84,6 +85,30 @@ def test_batched_gradients_are_those_of_plain_autograd_on_one_user():
         predictions = torch.stack([plain.predict(weights, user, row) for row in rows[asked]])
         (predictions - held_out).square().mean().backward()
         np.testing.assert_allclose(ours, leaf.grad, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 3), (5, 3)])
+@pytest.mark.parametrize("other", [(1,), (3,), (5,), (3, 3), (2, 3), (3, 2)])
+def test_a_rerouted_product_equals_torchs_own_or_raises_as_it_does(shape, other):
+    generator = torch.Generator().manual_seed(0)
+    rows, operand = (torch.randn(size, generator=generator) for size in (shape, other))
+    for left, right in ((rows, operand), (operand, rows), (rows, operand.double())):
+        try:
+            expected = left @ right
+        except RuntimeError:
+            with VectorProducts(rows), pytest.raises(RuntimeError):
+                left @ right
+        else:
+            with VectorProducts(rows):
+                found = left @ right
+            torch.testing.assert_close(found, expected)
+
+
+def test_items_times_a_vector_is_no_matrix_product():
+    rows = torch.ones(5, 3, requires_grad=True)
+    with VectorProducts(rows):
+        found = rows @ torch.ones(3), torch.ones(5) @ rows
+    assert all("Sum" in product.grad_fn.name() for product in found)
 
 
 def test_supports_come_in_few_sizes_and_no_rating_is_lost_or_used_twice():
