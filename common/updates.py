@@ -49,6 +49,8 @@ class Block:
         return self.rows.clamp(max=self.height - 1)[:, None] * width + columns
 
     def of_users(self, first: int, end: int) -> Self:
+        if (first, end) == (0, len(self.users)):
+            return self
         span = slice(*self.users.edges[[first, end]])
         users = Ragged(self.users.sizes[first:end], self.users.device)
         return replace(self, values=self.values[span], rows=self.rows[span], users=users)

@@ -45,15 +45,17 @@ class Probe:
         weaker = Budget.of(BudgetSettings(privacy=budget.privacy, epsilon=1), 1, budget.delta)
         return Probe(self.plan.model_copy(update={"budget": weaker}), self.size)
 
-    def send(self, vector: Floats, users: int, round_number: int, node: int = 0) -> Floats:
-        """What an untrusted party sees when `users` on one node all hold `vector`."""
-        plan, half = self.plan, self.size // 2
-        values = torch.from_numpy(vector).expand(users, -1)
-        # Half is table rows and half dense, as in a real update: a clip must span both.
+    def holding(self, vector: Floats, users: int) -> Updates:
+        """Half is table rows and half dense, as in a real update: a clip must span both."""
+        half, values = self.size // 2, torch.from_numpy(vector).expand(users, -1)
         places, lists = torch.arange(half).repeat(users), Ragged(np.full(users, half))
         rows = Block(0, half, values[:, :half].reshape(-1, 1), places, lists)
-        blocks = [*([rows] if half else []), Block.dense(half, values[:, half:])]
-        batches = [(np.arange(users), Updates(self.size, blocks))]
+        return Updates(self.size, [*([rows] if half else []), Block.dense(half, values[:, half:])])
+
+    def send(self, updates: Updates, round_number: int, node: int = 0) -> Floats:
+        """What an untrusted party sees when the users of one node hold `updates`."""
+        plan, users = self.plan, len(updates)
+        batches = [(np.arange(users), updates)]
         noise = plan.noise(round_number, node)
         summed = round_number % 4 < 2  # Both ways of drawing the noise get their turn.
         sent, _ = upload(plan, batches, (users, self.size), plan.clip, noise, may_sum_noise=summed)
@@ -63,8 +65,9 @@ class Probe:
 
     def uploads(self, vector: Floats, trials: int, first_round: int) -> Floats:
         if self.plan.sample_size:
-            return self.send(vector, trials, first_round)
-        return np.stack([self.send(vector, 1, first_round + trial) for trial in range(trials)])
+            return self.send(self.holding(vector, trials), first_round)
+        updates = self.holding(vector, 1)
+        return np.stack([self.send(updates, first_round + trial) for trial in range(trials)])
 
 
 def lower_bound(probe: Probe, trials: int) -> dict[str, Any]:
@@ -101,7 +104,8 @@ def noise_correlations(probe: Probe) -> dict[str, float]:
 
     def noise(users: int = 1, shift: int = 0, node: int = 0) -> Floats:
         rounds = range(shift, shift + 2 * _REUSE_PAIRS, 2)
-        return np.stack([probe.send(nothing, users, number, node) for number in rounds])
+        updates = probe.holding(nothing, users)
+        return np.stack([probe.send(updates, number, node) for number in rounds])
 
     first = noise()
     found = {"rounds": _likeness(first, noise(shift=1)), "nodes": _likeness(first, noise(node=1))}
