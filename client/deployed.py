@@ -68,8 +68,9 @@ def _checked_size(
         raise RefusalError("a sampled upload needs a local mechanism and a fixed clip")
     if users.ndim != 1 or users.dtype != np.int64:
         raise RefusalError("the server's list of users is malformed")
-    if arrays["parameters"].shape != (layout.size,) or arrays["parameters"].dtype != np.float32:
-        raise RefusalError("the server's model does not fit this node's catalogue")
+    for name, length in (("parameters", layout.size), ("emphasis", len(data.features))):
+        if name in arrays and (arrays[name].shape != (length,) or arrays[name].dtype != np.float32):
+            raise RefusalError("the server's model does not fit this node's catalogue")
     return plan.sample_size or whole
 
 
@@ -96,7 +97,8 @@ def _charge(owner: Owner, policy: Policy, request: Request, run: str, places: In
 class _SealedCohort(Cohort):
     """Updates in roster order, with zeros for a user whose own computation fails.
 
-    The usual order follows the lengths of histories, and would show in how a sum is rounded.
+    Each user is computed alone: rounding varies with a batch's shape, and a server can send
+    weights that magnify it. The usual order, by length of history, would show in a sum's rounding.
     """
 
     def __init__(
@@ -119,10 +121,9 @@ class _SealedCohort(Cohort):
     def _vectors(self, users: Ints) -> Floats:
         vectors = np.zeros((len(users), self._size), dtype=np.float32)
         arrays = self._arrays | {"users": users}
-        # Padded to the longest in a run, each user's upload could tell of that one user's history.
-        unpadded = replace(self.snapshot.packing, waste=0)
+        alone = replace(self.snapshot.packing, batch=0)
         try:
-            part = Cohort(self._data, self.request, arrays, self._device, unpadded)
+            part = Cohort(self._data, self.request, arrays, self._device, alone)
             for places, updates in part.updates():
                 vectors[places] = updates.vectors().cpu().numpy()
         except Exception as error:

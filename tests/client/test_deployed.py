@@ -5,28 +5,28 @@ import pytest
 import torch
 
 from client.cohort import Cohort, NodeData
-from client.deployed import _SealedCohort
+from client.deployed import _checked_size, _SealedCohort
+from client.policy import Policy, RefusalError
 from coldframe.deployment.compose import CHECKOUT
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models.layout import Layout
-from common.models.padding import Padded
 from common.models.registry import build_model
 from common.privacy.budget import Budget
 from common.privacy.plan import Plan
 from common.requests import Request, Shares, update_size
 
 FEATURES = np.ones((20, 1), np.float32)
-OTHERS = [0, 1, 2, 3, 3, 4, 4, 4, 5, 8]
+OTHERS = [0, 1, 2, 3, 3, 4, 4, 4, 5, 8, 13, 17, 20]
 USERS = 1 + len(OTHERS)
 
 
-def updates(kind, first_history, trains, tamper=None, sample_size=0, method="metafrs"):
-    """[users, size] before the clip. Only the first user's history varies."""
+def asked(first_history, trains, tamper=None, sample_size=0, method="metafrs"):
+    """A node's data, a request, its arrays and an update's size. Only the first history varies."""
     sizes = [first_history, *OTHERS]
     owners, items = np.repeat(np.arange(USERS), sizes), np.concatenate([*map(np.arange, sizes)])
     histories = Histories.build(np.arange(USERS), owners, items, (items % 5 - 2).astype(np.float32))
-    settings = ModelSettings(method=method, dim=4, neighbours="prototypes")
+    settings = ModelSettings(method=method, dim=32, neighbours="prototypes")
     model = build_model(settings)
     layout = Layout.of(model, FEATURES, USERS)
     budget = Budget(privacy="laplace", noise_multiplier=1, steps=1, delta=1e-5)
@@ -38,7 +38,13 @@ def updates(kind, first_history, trains, tamper=None, sample_size=0, method="met
     if tamper:
         tamper(arrays, layout.views(arrays["parameters"]))
     size = sample_size or update_size(plan, model, layout)
-    given = (NodeData(histories, FEATURES), request, arrays, torch.device("cpu"))
+    return NodeData(histories, FEATURES), request, arrays, size
+
+
+def updates(kind, *options, **named):
+    """[users, size] before the clip."""
+    *given, size = asked(*options, **named)
+    given.append(torch.device("cpu"))
     cohort = Cohort(*given) if kind is Cohort else kind(*given, size)
     found = np.zeros((USERS, size), np.float32)
     for places, batch in cohort.updates():
@@ -46,45 +52,29 @@ def updates(kind, first_history, trains, tamper=None, sample_size=0, method="met
     return found
 
 
-def emphasise_padding(arrays, weights):
-    arrays["emphasis"] = np.ones(len(FEATURES) + 1, np.float32)
+def perturb(arrays, weights):
+    arrays["parameters"] += 0.3 * np.random.default_rng(0).normal(size=len(arrays["parameters"]))
 
 
-def attend_to_padding(arrays, weights):
-    weights["item_attention"][0] = -1e6
-    weights["aggregation"][0] = 1
-
-
-@pytest.mark.parametrize(
-    ("trains", "tamper"),
-    [("selected", emphasise_padding), ("selected", attend_to_padding), ("all", attend_to_padding)],
-)
-def test_one_users_history_does_not_move_the_others(trains, tamper):
-    def moved(kind):
-        short, long = (updates(kind, length, trains, tamper)[1:] for length in (0, 20))
-        return np.abs(short - long).max()
-
-    assert moved(Cohort) < 1e-5
-    assert moved(_SealedCohort) < 1e-5
-
-
-@pytest.mark.parametrize("method", ["metafrs", str(CHECKOUT / "examples/own_model.py")])
+@pytest.mark.parametrize("method", ["metafrs", "fedmf", str(CHECKOUT / "examples/own_model.py")])
 @pytest.mark.parametrize("trains", ["selected", "all"])
-def test_no_list_is_padded_to_another_users_length(trains, method, monkeypatch):
-    def padding(kind):
-        added, build = [], Padded.__init__
+def test_one_users_history_moves_no_bit_of_the_others_updates(trains, method):
+    first, *others = (
+        updates(_SealedCohort, length, trains, perturb, method=method)[1:]
+        for length in (0, 1, 8, 13, 20)
+    )
+    assert np.abs(first).max() > 0
+    for other in others:
+        np.testing.assert_array_equal(other, first)
 
-        def watched(padded, lists, runs):
-            build(padded, lists, runs)
-            added.extend(padded.widths - lists.users.sizes.clip(min=1))
 
-        with monkeypatch.context() as patch:
-            patch.setattr(Padded, "__init__", watched)
-            updates(kind, 20, trains, method=method)
-        return max(added)
-
-    assert padding(Cohort) > 0
-    assert padding(_SealedCohort) == 0
+@pytest.mark.parametrize("shape", [(len(FEATURES) + 1,), (len(FEATURES), 1), (len(FEATURES), 8)])
+def test_an_emphasis_of_another_shape_is_refused(shape):
+    data, request, arrays, size = asked(3, "selected")
+    right = arrays | {"emphasis": np.ones(len(FEATURES), np.float32)}
+    assert _checked_size(request, right, data, Policy()) == size
+    with pytest.raises(RefusalError, match="does not fit"):
+        _checked_size(request, arrays | {"emphasis": np.ones(shape, np.float32)}, data, Policy())
 
 
 @pytest.mark.parametrize("method", ["metafrs", "fedmf", str(CHECKOUT / "examples/own_model.py")])
