@@ -79,7 +79,8 @@ class Lists:
 
     def _dot(self, vectors: Tensor) -> Tensor:
         rows = self.table.rows
-        if not rows.is_cpu:  # A GPU has the bandwidth to copy the rows.
+        # A GPU has the bandwidth to copy the rows, and repeats may not fit in a sparse matrix.
+        if not rows.is_cpu or len(self.places) > len(self.users) * len(rows):
             return (rows[self.places] * vectors[self.users.owners]).sum(1)
         sampled: Tensor = torch.sparse.sampled_addmm(self._pattern, vectors, rows.T, beta=0)
         return sampled.values().detach()

@@ -25,6 +25,7 @@ from common.models.base import (
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE
 from common.models.lists import Lists, Table
 from common.models.padding import Padded, runs_of
+from common.models.tape import Tape
 from common.models.vector_products import VectorProducts
 from common.plugins import load_plugin
 from common.ragged import Ragged
@@ -104,7 +105,8 @@ class OwnModel(Recommender):
             blocks = zip(
                 asked.differentiable_rows(),
                 known.differentiable_rows(),
-                known.blocks(known.filled(graphs.ratings, USUAL_RATING)),
+                # Copies, which a model may change in place.
+                map(torch.clone, known.blocks(known.filled(graphs.ratings, USUAL_RATING))),
                 *map(known.of_runs, weights.values()),
                 strict=True,
             )
@@ -150,13 +152,13 @@ def _try_out(kind: type[Model], dim: int) -> None:
     weights = {name: torch.tensor(np.stack([value] * 2)) for name, value in initial.items()}
     rows = torch.from_numpy(0.1 * random.standard_normal((16, EMBEDDING + dim), np.float32))
     rows[:, ONE] = 1
-    support, query = (
-        Lists(Table(rows), Ragged(np.full(2, len(places) // 2)), places)
-        for places in torch.arange(16).split([10, 6])
-    )
-    with torch.enable_grad():
-        for leaf in (rows, *weights.values()):
-            leaf.requires_grad_()
+    with torch.enable_grad(), Tape() as tape:
+        support, query = (
+            Lists(Table(rows), Ragged(np.full(2, len(places) // 2)), places, tape)
+            for places in torch.arange(16).split([10, 6])
+        )
+        for weight in weights.values():
+            weight.requires_grad_()
         scores = model.adapt(weights, Subgraphs(support, torch.linspace(-2, 2, 10))).score(query)
         scores.sum().backward()
     if not scores.isfinite().all():

@@ -45,7 +45,7 @@ class Tape:
         wanted = [*weights, *(result for each in self._products.values() for _, result in each)]
         wanted += [block for _, blocks in self._copies.values() for block in blocks]
         # A scalar, since autograd would import SymPy to check the shape of `slopes`.
-        found = torch.autograd.grad(torch.dot(outputs, slopes), wanted, allow_unused=True)
+        found = torch.autograd.grad((outputs * slopes).sum(), wanted, allow_unused=True)
         self._found = {key: x for key, x in zip(wanted, found, strict=True) if x is not None}
         return [*map(self._of, weights)]
 

@@ -92,6 +92,12 @@ def test_a_prediction_ignores_padding_and_the_rest_of_the_batch(run, history):
     np.testing.assert_allclose(alone, together[::3], atol=1e-4)
 
 
+def test_a_pair_may_be_asked_for_more_often_than_there_are_items(run, history):
+    wanted = pairs(history["user"][-1:], ["i01"])
+    found = predicted(run, pd.concat([wanted] * 1000), history)
+    np.testing.assert_allclose(found, predicted(run, wanted, history)[0], atol=1e-5)
+
+
 def test_recommendations_are_the_best_unrated_predictions(run, history, small_data):
     user = history["user"].iloc[-1]
     unrated = sorted(set(small_data.items.ids) - set(history["item"][history["user"] == user]))
@@ -111,7 +117,7 @@ def test_a_release_on_its_own_gives_the_runs_score(run, small_data, tmp_path):
 @pytest.mark.parametrize("trains", ["selected", "all"])
 @pytest.mark.parametrize("method", FEDERATED, ids=label)
 def test_an_update_ignores_who_else_is_in_the_cohort(method, trains, train_small):
-    options = {"factors": 2} if trains == "selected" else {}
+    options = {"seed": 0} | ({"factors": 2} if trains == "selected" else {})
     run = train_small(method=method, privacy="central", trains=trains, rounds=1, dim=6, **options)
     setup, release = TrainFolder(run.path).setup(), Release.load(run.path / "release")
     features, random = release.catalogue.features[: setup.data["items"]], np.random.default_rng(0)

@@ -129,6 +129,14 @@ def test_a_model_that_cannot_bear_padding_loses_no_user(plugin, train_small):
     assert sum(record["non_finite"] for record in run.summary["curve"]) == 0
 
 
+def test_a_model_may_change_its_ratings_in_place(plugin, train_small):
+    changed, copied = (
+        train_small(method=plugin(f"return (ratings.{method}(0.5) * items[:, 1]).mean()"), **QUICK)
+        for method in ("sub_", "sub")
+    )
+    assert changed.metrics == copied.metrics
+
+
 def test_an_inner_gradient_step_runs_batched(plugin, train_small):
     loss = "lambda head: (items @ head - ratings).square().mean()"
     step = f"return -torch.func.grad({loss})(0 * items[0])"
@@ -152,6 +160,7 @@ def test_control_flow_needs_batched_false_and_gives_the_same_model(plugin, train
         ("import coldframe", "must define one coldframe.Model"),
         ("import coldframe\nclass M(coldframe.Model): pass", "must define adapt, predict"),
         (source(predict="return weights['absent']"), "line 4: KeyError"),
+        (source(adapt="return items.mul_(2).mean()"), "line 3: RuntimeError"),
         (source(predict="return item"), "one number"),
         (source(predict="return item[1] / 0"), "not finite"),
         (source(extra="def initial_weights(self, random): return {'features': 1}"), "be called"),
