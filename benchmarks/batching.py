@@ -46,9 +46,10 @@ def rates(together: Rounds, apart: Rounds) -> tuple[float, float]:
 
 def difference(workload: Workload) -> float:
     users = of_every_length(workload.experiment.training_histories(), 64)
-    cohort = cohort_of(workload, users, away_from_start(workload))
-    batched = gradients(cohort)
+    parameters = away_from_start(workload)
+    batched = gradients(cohort_of(workload, users, parameters))
     with one_at_a_time():
+        cohort = cohort_of(workload, users, parameters)
         if len(list(cohort.updates())) != len(users):
             raise RuntimeError("users were batched all the same")
         return float(np.abs(batched - gradients(cohort)).max())
