@@ -45,6 +45,18 @@ class Ragged:
         return torch.segment_reduce(values, how, offsets=self.offsets, unsafe=True)
 
 
+def weighted_sums(rows: Tensor, places: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+    """The sums of `weights * rows[places]` between `offsets`."""
+    return torch.nn.functional.embedding_bag(
+        places,
+        rows,
+        offsets,
+        mode="sum",
+        per_sample_weights=weights.detach().contiguous(),
+        include_last_offset=True,
+    )
+
+
 def by_rule(given: Tensor, forward: Map, backward: Map) -> Tensor:
     """`forward(given)`, whose gradient autograd takes by calling `backward`.
 

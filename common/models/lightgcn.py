@@ -1,16 +1,13 @@
 """LightGCN (He et al. 2020) on a sparse graph, on the CPU or CUDA."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn import functional
 
 from common.arrays import Ints
 from common.models.bprmf import BPRMF
+from common.ragged import by_rule, weighted_sums
 
 
 class Graph(nn.Module):
@@ -30,30 +27,16 @@ class Graph(nn.Module):
         weights = 1 / np.sqrt(degrees[heads] * degrees[tails])
         matrix = sparse.csr_array((weights, (heads, tails)), shape=(rows, rows))
         self.register_buffer("neighbours", torch.tensor(matrix.indices), persistent=False)
-        self.register_buffer("offsets", torch.tensor(matrix.indptr[:-1]), persistent=False)
+        self.register_buffer("offsets", torch.tensor(matrix.indptr), persistent=False)
         self.register_buffer("weights", torch.tensor(matrix.data), persistent=False)
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        hop: Callable[[Tensor, Graph], Tensor] = _Hop.apply
-        return hop(embeddings, self)
+        return by_rule(embeddings, self._hop, self.forward)  # the adjacency is its own transpose
 
-
-class _Hop(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, embeddings: Tensor, graph: Graph) -> Tensor:
-        context.graph = graph
+    def _hop(self, embeddings: Tensor) -> Tensor:
         # On a CPU this kernel is five times as fast as torch's sparse matrix product.
-        return functional.embedding_bag(
-            graph.neighbours,
-            embeddings.detach().contiguous(),
-            graph.offsets,
-            mode="sum",
-            per_sample_weights=graph.weights.to(embeddings.dtype),
-        )
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.graph(gradient), None  # the adjacency is its own transpose
+        rows, weights = embeddings.detach().contiguous(), self.weights.to(embeddings.dtype)
+        return weighted_sums(rows, self.neighbours, self.offsets, weights)
 
 
 class LightGCN(BPRMF):
@@ -67,7 +50,7 @@ class LightGCN(BPRMF):
         layers: int,
         low_order_weight: float = 0.0,
     ) -> None:
-        super().__init__(len(graph.offsets), dim, generator)
+        super().__init__(len(graph.offsets) - 1, dim, generator)
         self.graph, self.layers, self.low_order_weight = graph, layers, low_order_weight
 
     def propagate(self, table: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from common.ragged import Map, Ragged, by_rule
+from common.ragged import Map, Ragged, by_rule, weighted_sums
 
 if TYPE_CHECKING:
     from common.models.tape import Tape
@@ -91,15 +91,3 @@ class Lists:
         parts = self.users.offsets, self.places, rows.new_zeros(len(self.places))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "in beta"
             return torch.sparse_csr_tensor(*parts, shape, check_invariants=False)
-
-
-def weighted_sums(rows: Tensor, places: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
-    """The sums of `weights * rows[places]` between `offsets`."""
-    return torch.nn.functional.embedding_bag(
-        places,
-        rows,
-        offsets,
-        mode="sum",
-        per_sample_weights=weights.detach().contiguous(),
-        include_last_offset=True,
-    )

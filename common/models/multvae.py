@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import pad
 
 from common.arrays import Floats
 from common.data.histories import Histories
 from common.models.base import EMBEDDING, USUAL_RATING, Adapted, Centralised, Subgraphs, Weights
 from common.models.centralised import Network, normal, squared_error
 from common.models.layout import ENCODER, ITEM_TABLE
+from common.ragged import weighted_sums
 from common.randomness import stream
 
 _BATCHES = 6
@@ -69,13 +70,10 @@ class _Autoencoder(Network):
         rows = pad(weights[ITEM_TABLE] + self.features @ weights[ENCODER], (1, 0), value=1.0)
         owners = np.repeat(np.arange(len(histories)), histories.sizes)
         pairs = torch.from_numpy(np.stack([owners, histories.rated.members]))
-        ratings, starts = (
-            torch.tensor(histories.ratings),
-            torch.tensor(histories.rated.offsets[:-1]),
-        )
+        ratings, offsets = torch.tensor(histories.ratings), torch.tensor(histories.rated.offsets)
         hidden = torch.from_numpy(generator.random(len(owners)) < _HIDDEN_SHARE)
         sums = [
-            embedding_bag(pairs[1], rows, starts, mode="sum", per_sample_weights=values * ~hidden)
+            weighted_sums(rows, pairs[1], offsets, values * ~hidden)
             for values in (torch.ones_like(ratings), ratings)
         ]
         level, mean, log_variance = _encode(weights, *sums)

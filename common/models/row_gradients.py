@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from common.models.lists import Lists, weighted_sums
+from common.models.lists import Lists
 from common.models.padding import Padded
-from common.ragged import Ragged
+from common.ragged import Ragged, weighted_sums
 from common.updates import Block
 
 
@@ -34,9 +34,10 @@ class OfProducts(RowGradient):
     """
 
     def __init__(self, lists: Lists, terms: list[tuple[Tensor, Tensor]], first: int) -> None:
-        rows = lists.table.rows
-        nothing = rows.new_zeros(len(lists.places)), rows.new_zeros(len(lists.users), rows.shape[1])
-        numbers, vectors = zip(*(terms or [nothing]), strict=True)
+        if not terms:
+            zeros, width = lists.table.rows.new_zeros, lists.table.rows.shape[1]
+            terms = [(zeros(len(lists.places)), zeros(len(lists.users), width))]
+        numbers, vectors = zip(*terms, strict=True)
         self._lists, self._numbers = lists, numbers
         self._vectors = torch.stack([vector[:, first:] for vector in vectors], dim=1)
 
