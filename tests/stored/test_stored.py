@@ -1,0 +1,109 @@
+"""What each version of the formats stored still opens, and gives the answers that it gave."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import coldframe
+from common.transfer.feature_set import FeatureSet
+from tests.coldframe.deployment.conftest import Wire
+
+ARCHIVES = sorted(Path(__file__).parent.glob("v*.tar.xz"))
+RUNS = ("laplace", "gaussian", "privunit", "response", "central", "random-split", "paper", "none")
+SMALL = {"scale": "1:5", "dim": 4, "prototypes": 2, "rounds": 4}
+TRANSFER = {"dim": 4, "rows": 100, "epochs": 6, "validate_every": 1, "l2": "0.03", "picture": False}
+DEPLOYED = {"epsilon": 2, "delta": 1e-6, "dim": 4, "rounds": 4}
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
+def answers(request, tmp_path, monkeypatch):
+    """Unpacks an archive into the working folder."""
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("answers.json").read_text())
+
+
+def predictions(run):
+    return run.predict("pairs.csv", "ratings.csv")["prediction"]
+
+
+def assert_serves(run, expected):
+    np.testing.assert_allclose(predictions(run), expected["predictions"], atol=1e-4)
+    assert run.privacy.model_dump(mode="json").items() >= expected["privacy"].items()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_and_its_release_alone_serve_as_they_did(answers, name):
+    run = coldframe.load(name)
+    assert_serves(run, answers[name])
+    assert f"{answers[name]['rmse']:.4f}" in run.describe()
+    assert_serves(coldframe.load(shutil.move(f"{name}/release", "alone")), answers[name])
+
+
+@pytest.mark.parametrize("name", ["laplace", "random-split", "paper"])
+def test_a_run_exports_the_split_that_it_was_scored_on(answers, name):
+    test = coldframe.export("ratings.csv", items="items.csv", run=name)["test"]
+    assert (test["user"] + test["item"]).tolist() == answers[name]["test"]
+
+
+def test_a_checkpoint_resumes_to_the_same_model(answers):
+    run = coldframe.train(out="killed-none", resume=True)
+    assert_serves(run, answers["killed-none"])
+    assert run.metrics["rmse"] == pytest.approx(answers["killed-none"]["rmse"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["killed-seeded", "killed-central", "killed-laplace"])
+def test_a_private_checkpoint_resumes_within_its_budget(answers, name):
+    """Its last rounds draw new noise, or meet a later estimator, so the scores are only close."""
+    run, expected = coldframe.train(out=name, resume=True), answers[name]
+    assert (run.summary["rounds"], run.summary["rounds_lost"]) == (4, expected["rounds_lost"])
+    assert run.privacy.epsilon == expected["privacy"]["epsilon"]
+    assert run.metrics["rmse"] == pytest.approx(expected["rmse"], abs=0.15)
+
+
+def test_a_feature_file_opens_and_serves_a_target(answers):
+    made = FeatureSet.load(Path("source.features"))
+    assert made.vectors.sum() == pytest.approx(answers["source.features"]["sum"])
+    run = coldframe.transfer("ratings.csv", "source.features", out="new", **TRANSFER)
+    assert run.summary["privacy"]["epsilon"] == answers["source.features"]["epsilon"]
+
+
+def test_a_transfer_run_serves_and_a_killed_one_resumes_to_it(answers):
+    ratings = pd.read_csv("ratings.csv")
+    source, options = ratings[ratings["rating"] > 2], TRANSFER | {"seed": 1, "resume": True}
+    resumed = coldframe.transfer(ratings, source, out="killed-transfer", **options)
+    for run in (coldframe.load("transfer"), resumed):
+        found = run.predict("pairs.csv")["prediction"]
+        np.testing.assert_allclose(found, answers["transfer"]["predictions"], atol=1e-4)
+        assert run.summary["metrics"] == pytest.approx(answers["transfer"]["metrics"])
+        assert "epsilon 8" in run.describe()
+
+
+def test_a_sweep_reports_and_continues_on_its_own_splits(answers):
+    assert "central" in coldframe.report("sweep", "laplace", "transfer", out="new").read_text()
+    shutil.rmtree("sweep/trials/none_seed-1")
+    Path("sweep/summary.json").unlink()
+    frames = {"data": pd.read_csv("ratings.csv"), "items": pd.read_csv("items.csv")}
+    results = coldframe.sweep(**frames, out="sweep", resume=True, engine="local").results
+    assert results["trial"].tolist() == answers["sweep"]["trial"]
+    for column in ("rmse", "gain_kept"):
+        expected = np.array(answers["sweep"][column], dtype=float)
+        np.testing.assert_allclose(results[column].astype(float), expected, atol=1e-2)
+
+
+def test_a_deployment_keeps_its_ledgers_and_runs_on(answers):
+    expected, folder = answers["deployment"], Path("deployment").absolute()
+    assert_serves(coldframe.load(folder / "runs" / "run-1"), expected)
+    assert coldframe.ledger(folder / "node-1").to_dict("list") == expected["ledger"]
+
+    resumed = coldframe.load(Wire(folder).operate("killed", resume=True)).summary
+    assert (resumed["rounds"], resumed["rounds_lost"], resumed["faults"]) == (4, 1, {})
+    Wire(folder).operate("new", **DEPLOYED)
+    spent = coldframe.ledger(folder / "node-1")["epsilon_spent"]
+    np.testing.assert_allclose(spent, 6, atol=0.01)
