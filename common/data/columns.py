@@ -41,6 +41,10 @@ class Kind:
     required: int = 2
     main: bool = False
 
+    @property
+    def has_pairs(self) -> bool:
+        return {"user", "item"} <= self.names.keys()
+
 
 RATINGS = Kind(
     "ratings",
@@ -68,6 +72,7 @@ ITEMS = Kind(
     },
     required=1,
 )
+USERS = Kind("users", {"user": _USER.replace(" clientid ", " clientid id ")}, required=1)
 TRUST = Kind(
     "trust edges",
     {
@@ -88,6 +93,12 @@ def plain(name: str) -> str:
 def listed(option: str | None) -> list[str]:
     """The column names in an option, plain."""
     return [plain(name) for name in option.split(",")] if option else []
+
+
+def is_year(name: str) -> bool:
+    """Whether a column is named as the year in which an item came out."""
+    event = "(original|first)?(publication|publish(ed)?|pub|released?|production|start|movie)"
+    return re.fullmatch(f"({event})?year|year(of)?{event}", plain(name)) is not None
 
 
 def is_number(cell: str) -> bool:
@@ -151,10 +162,10 @@ def names_by_position(
             f"{place}: {kind.noun} need {kind.required} columns, and this has {width}; if fields "
             "are separated in an unusual way, give --separator"
         )
-    order = options.columns if "user" in kind.names and options.columns != "lists" else None
+    order = options.columns if kind.has_pairs and options.columns != "lists" else None
     if _looks_like_names(rows, has_order=bool(order)):
         first = next(iter(kind.names))
-        can_order = first == "user" and not order
+        can_order = kind.has_pairs and not order
         fix = "give --columns, as in user,item" if can_order else "add a header"
         raise InputError(
             f"{place}: cannot tell the columns of {_shown(rows[0])}; if these are names, choose "
@@ -207,6 +218,8 @@ def _looks_like_names(rows: Sequence[Row], has_order: bool) -> bool:
 def _usual_order(place: str, rows: Sequence[Row], width: int, kind: Kind) -> list[str]:
     if kind is ITEMS:
         return ["item", "title"] if width > 1 and _are_titles([r[1] for r in rows]) else ["item"]
+    if kind is USERS:
+        return ["user"]
     if kind is TRUST:
         return ["truster", "trustee", "trust"]
     if width > (3 if kind is PREDICTIONS else 4):

@@ -29,7 +29,7 @@ def read_delimited(
     separator = layout.separator or _find_separator(lines, kind, options)
     splitter = Splitter(name, separator, layout)
     rows = splitter.sample(lines)
-    may_be_lists = "user" in kind.names and kind is not PREDICTIONS and not layout.columns
+    may_be_lists = kind.has_pairs and kind is not PREDICTIONS and not layout.columns
     if may_be_lists and find_header(rows, kind, options) is None and _are_lists(lines, options):
         return _read_lists(file, encoding)
     heading = find_heading(f"{name}, line", rows, kind, options, layout)
@@ -39,6 +39,13 @@ def read_delimited(
     cells = splitter.split(chain([data], blocks), len(heading.names), types)
     separated = "spaces" if separator == " " else _SEPARATORS.get(separator, repr(separator))
     return Sheet(name, f"text separated by {separated}", heading, cells)
+
+
+def sample_rows(
+    name: str, lines: list[str], kind: Kind, options: ReadSettings, layout: Layout
+) -> list[list[str]]:
+    """A file's first lines, split into fields."""
+    return Splitter(name, _find_separator(lines, kind, options), layout).sample(lines)
 
 
 def _quick_types(heading: Heading, rows: list[list[str]], options: ReadSettings) -> dict[int, Any]:

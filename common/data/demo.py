@@ -48,8 +48,11 @@ def demo_dataset(users: int = 40_000, items: int = 60, ratings_per_user: int = 2
         titles=np.array(titles, dtype=object),
         years=random.integers(1970, 2003, size=items).astype(np.float64),
         tags=[tuple(f"genre={name}" for name in tags) for tags in names],
+        columns=("title", "year", "genre"),
     )
-    return Dataset("demo", ratings, table, scale=(1.0, 5.0), synthetic=True)
+    return Dataset(
+        "demo", ratings, table, scale=(1.0, 5.0), synthetic=True, roster=ratings.user_ids
+    )
 
 
 def _ids(prefix: str, count: int) -> Texts:

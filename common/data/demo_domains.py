@@ -26,4 +26,5 @@ def demo_domain(name: str) -> Dataset:
     user_ids = np.array([f"u{user:03}" for user in range(users)], dtype=object)
     used, columns = np.unique(order[rows, places], return_inverse=True)
     item_ids = np.array([f"i{item:03}" for item in used], dtype=object)
-    return Dataset(name, Ratings(user_ids, item_ids, rows, columns), synthetic=True)
+    ratings = Ratings(user_ids, item_ids, rows, columns)
+    return Dataset(name, ratings, synthetic=True, roster=user_ids)

@@ -22,14 +22,17 @@ from common.errors import InputError
 
 # Numbers stay text, so that an id is kept as written.
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
+_JSON_TEXT = (".json", ".jsonl", ".ndjson")
+_UNREAD = (".xls", ".ods", ".mat", ".npz", ".npy", ".pkl", ".7z", ".rar")
 
 
 def read_file(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> Sheet:
-    if file.name.endswith((".parquet", ".pq")):
+    if file.name.endswith(_PARQUET):
         sheet = _read_parquet(file, kind, options)
-    elif file.name.endswith((".xlsx", ".xlsm")):
+    elif file.name.endswith(_WORKBOOK):
         sheet = _read_workbook(file, kind, options)
-    elif file.name.endswith((".xls", ".ods", ".mat", ".npz", ".npy", ".pkl", ".7z", ".rar")):
+    elif file.name.endswith(_UNREAD):
         raise InputError(f"{file}: this format is not read; save the table as CSV, xlsx or Parquet")
     else:
         sheet = _read_text(file, kind, options, layout)
@@ -37,6 +40,11 @@ def read_file(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> 
         sheet.format = f"{layout.name}: {sheet.format}"
     sheet.heading = replace(sheet.heading, scale=layout.scale or sheet.heading.scale)
     return sheet
+
+
+def is_table_format(file: File) -> bool:
+    """Whether the file's name says that it is no plain text."""
+    return file.name.endswith((*_PARQUET, *_WORKBOOK, *_JSON_TEXT, *_UNREAD))
 
 
 def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
@@ -74,7 +82,7 @@ def _read_text(file: File, kind: Kind, options: ReadSettings, layout: Layout) ->
     if not opening:
         raise InputError(f"{file}, line 1: the file is empty")
     is_json = opening.lstrip(b"[ \t\n").startswith(b"{")
-    if not is_json and not file.name.endswith((".json", ".jsonl", ".ndjson")):
+    if not is_json and not file.name.endswith(_JSON_TEXT):
         return read_delimited(file, encoding, kind, options, layout)
     batches, unit = (_json_array, "record") if opening.startswith(b"[") else (_json_lines, "line")
     name = str(file)

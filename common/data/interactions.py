@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,8 @@ def build_ratings(
         keep = np.ones(len(ratings), bool)
         keep[superseded] = False
         ratings = ratings.select(keep)
+    guesses = dict.fromkeys(guess for sheet in sheets for guess in sheet.guesses)
+    ratings = replace(ratings, unreleasable_because=tuple(guesses))
     return ratings, None if ratings.values is None else scale
 
 
@@ -111,6 +114,8 @@ def _read_values(
     values = read_finite(sheet, "rating", options)
     if may_be_labels and not scale and ((values == 0) | (values == 1)).all():
         roles["label"] = roles.pop("rating")
+        if not values.all():
+            sheet.guesses.append("its 0s were taken for labels because of the values in the file")
         return None, _positive(sheet, values)
     rated = np.ones(len(values), bool)
     if _signature(sheet) == ("isbn", "bookrating"):

@@ -47,14 +47,16 @@ def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
                 own += [name if "=" in name else f"{name.lower()}={value}" for value in values]
     rows = np.flatnonzero(~pd.Index(ids).duplicated(keep="last"))
     sheet.dropped["repeated items (the last wins)"] = len(ids) - len(rows)
+    origin = sheet.origin(meanings)
     items = Items(
         ids[rows],
         titles.to_numpy(object)[rows],
         years[rows],
         [tuple(dict.fromkeys(tags[row])) for row in rows],
         {name: column[rows] for name, column in numbers.items()},
+        columns=tuple(name for name, meaning in origin.columns if meaning not in (None, "item")),
     )
-    return items, sheet.origin(meanings)
+    return items, origin
 
 
 def _texts(column: Column) -> Column:

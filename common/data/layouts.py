@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from common.data.columns import ITEMS, TRUST, Kind
+from common.data.columns import ITEMS, TRUST, USERS, Kind
 from common.data.files import File, is_collection, list_files, single_file
 from common.errors import InputError
 
@@ -34,12 +34,13 @@ _U_GENRES = tuple(f"genres={genre}" for genre in ML_100K_GENRES.split("|"))
 _BY_FILE_NAME = {
     r"u\.data|u[1-5ab]\.(base|test)": Layout("MovieLens 100K", "latin-1", None, _RATED, (1, 5)),
     r"u\.item": Layout("MovieLens 100K", "latin-1", "|", _U_ITEM + _U_GENRES, quoted=False),
+    r"u\.user": Layout("MovieLens 100K", "latin-1", "|", ("user", "age", "sex", "job", "zip")),
     r"bx-.*\.csv": Layout("Book-Crossing", "latin-1", escape="\\"),
-    r".*\.(inter|item|net)": Layout("RecBole", quoted=False),
+    r".*\.(inter|item|net|user)": Layout("RecBole", quoted=False),
 }
 
 # For each kind of table, the usual file names, best first.
-_ENDING = r"\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|pq|xlsx|inter|item|net)"
+_ENDING = r"\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|pq|xlsx|inter|item|net|user)"
 _RATINGS_FILES = (
     r"u\.data",
     rf"(ratings?|interactions|bx-book-ratings){_ENDING}",
@@ -48,6 +49,8 @@ _RATINGS_FILES = (
 )
 _ITEMS_FILES = (r"u\.item", rf"(movies|items|books|bx-books){_ENDING}", r".*\.item")
 _TRUST_FILES = (rf"(trusts?|social|trustnetwork|user_friends){_ENDING}", r".*\.net")
+_USERS_FILES = (r"u\.user", rf"(bx-)?users{_ENDING}", r".*\.user")
+_FILES = {ITEMS.noun: _ITEMS_FILES, TRUST.noun: _TRUST_FILES, USERS.noun: _USERS_FILES}
 _PART = rf"(.*\.)?(train|valid|test){_ENDING}"
 _DATA_FILE = rf"u\.(data|item)|(?!readme|license|\.|~\$).*{_ENDING}"
 
@@ -69,7 +72,7 @@ def locate(path: Path, kind: Kind) -> list[tuple[File, Layout]]:
 
 
 def brings(path: Path, kind: Kind) -> bool:
-    """Whether a folder or archive has a file that is named as item or trust files are."""
+    """Whether a folder or archive has a file that is named as item, trust or user files are."""
     return is_collection(path) and len(_matching(_data_files(path), kind)) == 1
 
 
@@ -87,8 +90,7 @@ def _data_files(path: Path) -> list[File]:
 
 
 def _matching(files: list[File], kind: Kind) -> list[File]:
-    patterns = _ITEMS_FILES if kind is ITEMS else _TRUST_FILES if kind is TRUST else _RATINGS_FILES
-    for pattern in patterns:
+    for pattern in _FILES.get(kind.noun, _RATINGS_FILES):
         if found := [file for file in files if re.fullmatch(pattern, file.name)]:
             return found
     return []
@@ -104,6 +106,8 @@ def _layout(file: File, beside: Sequence[PurePosixPath]) -> Layout:
             layout = Layout("MovieLens 1M", "latin-1", scale=(1, 5))
         columns = _RATED if file.name == "ratings.dat" else ("item", "title", "genres")
         return replace(layout, columns=columns)
+    if file.name == "users.dat":
+        return Layout("MovieLens 1M", "latin-1", None, ("user", "sex", "age", "job", "zip"))
     if file.name in ("ratings.csv", "movies.csv") and {"movies.csv", "links.csv"} <= names:
         return Layout("MovieLens", "utf-8", scale=(0.5, 5))
     if file.name == "ratings.txt" and "filmtrust" in folder:

@@ -1,5 +1,6 @@
 """The one way in for ratings, item features, trust edges, pairs and predictions."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +10,13 @@ import pandas as pd
 from common.arrays import Texts
 from common.config.reading import ReadSettings
 from common.data.cells import read_finite, read_id_column
-from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, Kind
+from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, USERS, Kind
 from common.data.downloads import resolve
 from common.data.formats import read_file, read_frame
 from common.data.interactions import build_ratings
 from common.data.item_table import build_items
 from common.data.layouts import brings, locate
+from common.data.roster import RosterSource, read_roster
 from common.data.sheet import Sheet
 from common.data.tables import Dataset, Items, Origin, Ratings, Trust
 from common.errors import InputError
@@ -29,10 +31,11 @@ def read_dataset(
     *,
     items: Source | None = None,
     social: Source | None = None,
+    roster: RosterSource | None = None,
 ) -> Dataset:
     """Read a known name, file, folder, archive or frame, with the tables that come with it.
 
-    `items` and `social` take the place of those that a folder or archive brings.
+    `items`, `social` and `roster` take the place of those that a folder or archive brings.
     """
     if isinstance(data, Dataset):
         dataset = _under_options(data, options)
@@ -47,15 +50,21 @@ def read_dataset(
         if isinstance(source, Path):
             items = source if items is None and brings(source, ITEMS) else items
             social = source if social is None and brings(source, TRUST) else social
+            if roster is None and brings(source, USERS):
+                roster = _brought_roster(source, options)
     if items is not None:
         table, origin = build_items(_sheet(items, ITEMS, options), options)
-        _require_shared(origin, "item", table.ids, dataset.ratings.item_ids)
+        _require_shared(origin.name, "item", table.ids, dataset.ratings.item_ids)
         dataset = replace(dataset, items=table, origins=(*dataset.origins, origin))
     if social is not None:
         trust, origin = _build_trust(_sheet(social, TRUST, options), options)
         users = np.concatenate([trust.trusters, trust.trustees])
-        _require_shared(origin, "user", users, dataset.ratings.user_ids)
+        _require_shared(origin.name, "user", users, dataset.ratings.user_ids)
         dataset = replace(dataset, trust=trust, origins=(*dataset.origins, origin))
+    if roster is not None:
+        listed = read_roster(roster, options)
+        _require_shared("the roster", "user", listed, dataset.ratings.user_ids)
+        dataset = replace(dataset, roster=listed)
     return dataset
 
 
@@ -102,6 +111,15 @@ def _demo(name: str) -> Dataset:
     from common.data.demo_domains import demo_domain
 
     return demo_domain(name)
+
+
+def _brought_roster(source: Path, options: ReadSettings) -> Texts | None:
+    """Ratings can be used without the user file that lies beside them."""
+    try:
+        return read_roster(source, options)
+    except InputError as error:
+        warnings.warn(f"the user file is not taken as the roster: {error}", stacklevel=3)
+        return None
 
 
 def _under_options(dataset: Dataset, options: ReadSettings) -> Dataset:
@@ -156,10 +174,10 @@ def _build_trust(sheet: Sheet, options: ReadSettings) -> tuple[Trust, Origin]:
     return trust, sheet.origin()
 
 
-def _require_shared(origin: Origin, role: str, ids: Texts, rated: Texts) -> None:
+def _require_shared(name: str, role: str, ids: Texts, rated: Texts) -> None:
     """A side table that matches no rating is the wrong file, or spells its ids another way."""
     if len(ids) and set(ids).isdisjoint(rated):
         raise InputError(
-            f"{origin.name} shares no {role} id with the ratings: it has ids like {ids[0]!r}, and "
+            f"{name} shares no {role} id with the ratings: it has ids like {ids[0]!r}, and "
             f"they have ids like {rated[0]!r}"
         )

@@ -37,7 +37,10 @@ class Heading:
 
 @dataclass
 class Sheet:
-    """`cells` has columns labelled by position, and rows by their number in the source."""
+    """`cells` has columns labelled by position, and rows by their number in the source.
+
+    `guesses` holds a clause for each choice that one user's rows may have made for all the rows.
+    """
 
     name: str
     format: str
@@ -45,6 +48,7 @@ class Sheet:
     cells: pd.DataFrame
     unit: str = "line"
     dropped: Counter[str] = field(default_factory=Counter)
+    guesses: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         rows = np.flatnonzero(_is_blank(self.cells.iloc[:, 0]))
@@ -105,7 +109,7 @@ def find_heading(
     # Names that options give are for files with a header.
     unnamed = ReadSettings(time_column="none" if options.time_column == "none" else None)
     roles = columns.roles_by_name(place, names, kind, unnamed)
-    is_amazon = "user" in roles and columns.has_amazon_ids(data, roles["user"], roles["item"])
+    is_amazon = kind.has_pairs and columns.has_amazon_ids(data, roles["user"], roles["item"])
     return Heading(names, roles, start, False, filled.index(start), (1, 5) if is_amazon else None)
 
 

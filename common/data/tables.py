@@ -11,6 +11,8 @@ class Ratings:
 
     `user_ids` and `item_ids` are sorted, so the order of a file's rows does not move them.
     `values` is None for implicit data; `times` is in seconds, or None.
+    `unreleasable_because` holds a clause for each way in which one user's rows may have decided how
+    the others' were read.
     """
 
     user_ids: Texts
@@ -19,6 +21,7 @@ class Ratings:
     items: Ints
     values: Floats | None = None
     times: Floats | None = None
+    unreleasable_because: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.users)
@@ -39,6 +42,8 @@ class Items:
     """Public facts about items, one entry for each of the distinct `ids`.
 
     A title is "" and a year or number NaN where unknown. A tag reads "column=value".
+    `year_name` is the years' name among the features. `columns` names the table's columns that are
+    used, and `unreleasable_because` holds a clause for each that seems to be derived from the ratings.
     """
 
     ids: Texts
@@ -46,6 +51,9 @@ class Items:
     years: Floats
     tags: list[tuple[str, ...]]
     numbers: dict[str, Floats] = field(default_factory=dict)
+    year_name: str = "year"
+    columns: tuple[str, ...] = ()
+    unreleasable_because: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,8 @@ class Dataset:
     """Ratings with whatever came with them.
 
     `scale` is the lowest and highest rating where the publisher or the user declared them; it is
-    never read off the ratings.
+    never read off the ratings. Nor is `roster`, the sorted, public list of users where one was
+    declared; it need not hold every user who has a rating.
     """
 
     name: str
@@ -86,3 +95,4 @@ class Dataset:
     scale: tuple[float, float] | None = None
     synthetic: bool = False
     origins: tuple[Origin, ...] = ()
+    roster: Texts | None = None

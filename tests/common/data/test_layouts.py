@@ -18,7 +18,7 @@ MOVIELENS = {
         (1, 5),
     ),
     "1M": (
-        {"ratings.dat": "1::7::4::9\n", "movies.dat": MOVIES, "users.dat": ""},
+        {"ratings.dat": "1::7::4::9\n", "movies.dat": MOVIES, "users.dat": "1::F::1::1::1"},
         "latin-1",
         (1, 5),
     ),

@@ -1,0 +1,73 @@
+"""The declared, public list of users."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from common.arrays import Texts
+from common.config.reading import ReadSettings
+from common.data.cells import as_text, read_ids
+from common.data.columns import HEADER_SEARCH_ROWS, USERS, find_header
+from common.data.delimited import sample_rows
+from common.data.files import File, read_blocks, single_file
+from common.data.formats import is_table_format, read_file, read_frame
+from common.data.layouts import Layout, locate
+from common.errors import InputError
+
+RosterSource = str | Path | pd.DataFrame | Collection[object]
+
+
+def read_roster(source: RosterSource, options: ReadSettings | None = None) -> Texts:
+    """The distinct user ids, sorted, of a list, a file with one on each line, or a user table."""
+    options = options or ReadSettings()
+    if isinstance(source, str | Path):
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise InputError(f"the roster {path} cannot be read: there is no such file")
+        file, layout = locate(path, USERS)[0]
+        if not _is_table(file, layout, options):
+            return _sorted_ids(file, map(as_text, _lines(file, options.encoding)))
+        sheet = read_file(file, USERS, options, layout)
+    else:
+        sheet = read_frame(_as_frame(source), USERS, options)
+    return read_ids(sheet, "user")[1]
+
+
+def read_id_lines(path: Path) -> Texts:
+    """The sorted ids of a roster that Coldframe wrote, where no line is a header."""
+    file = single_file(path)
+    return _sorted_ids(file, map(str.strip, _lines(file, None)))
+
+
+def _as_frame(source: object) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source.set_axis(["user"], axis=1) if source.shape[1] == 1 else source
+    if not isinstance(source, Collection):
+        raise InputError(f"a roster is a file, a frame or a list, not {type(source).__name__}")
+    return pd.DataFrame({"user": pd.Series(list(source), dtype=object)})
+
+
+def _is_table(file: File, layout: Layout, options: ReadSettings) -> bool:
+    """In a plain list, a comma or a space is part of an id."""
+    if layout.name or is_table_format(file):
+        return True
+    lines = list(islice(_lines(file, options.encoding), HEADER_SEARCH_ROWS))
+    rows = sample_rows(str(file), lines, USERS, options, layout)
+    if find_header(rows, USERS, options) is not None:
+        return True
+    marks = ',;\t"' if file.name.endswith((".csv", ".tsv")) else "\t"
+    return any(mark in line.strip() for line in lines for mark in marks)
+
+
+def _lines(file: File, encoding: str | None) -> list[str]:
+    blocks = read_blocks(file, encoding or "UTF-8")
+    return [line for block in blocks for line in block.text.decode().split("\n")[:-1]]
+
+
+def _sorted_ids(file: File, lines: Iterable[str]) -> Texts:
+    if not (ids := sorted(set(lines) - {""})):
+        raise InputError(f"the roster {file} is empty: it needs one user id on each line")
+    return np.array(ids, dtype=object)
