@@ -1,13 +1,17 @@
 """Public item facts as a numeric matrix."""
 
 import math
+import re
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from common.arrays import Floats
+from common.arrays import Floats, Texts
+from common.data.columns import is_year, plain
 from common.data.tables import Items
 
 MOST_TAGS = 64
@@ -15,14 +19,27 @@ MOST_TAGS = 64
 _NUMBER_SPREAD = 0.5
 # A number past the catalogue's range ranks just outside it, so that a model can tell.
 _BEYOND = 0.01
-_YEAR = "year"
+
+
+@dataclass(frozen=True)
+class Unmatched:
+    """What an item table and an encoder do not have in common.
+
+    `columns` are the table's feature columns that give no feature, `lacking` are the encoder's
+    columns that the table does not fill, and `items` are the ids that get no feature at all.
+    """
+
+    columns: tuple[str, ...]
+    lacking: tuple[str, ...]
+    items: Texts
 
 
 class FeatureEncoder(BaseModel):
     """Fitted to the catalogue and stored with the model, so new items are encoded alike.
 
     Tags become indicators and numbers their rank in the catalogue, which tames long tails. Every
-    column is centred: an item about which nothing is known is a row of zeros.
+    column is centred: an item about which nothing is known is a row of zeros. Tags match
+    whatever their case, and a column's name also in the singular or the plural.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -32,7 +49,9 @@ class FeatureEncoder(BaseModel):
 
     @classmethod
     def fit(cls, items: Items) -> Self:
-        counts = Counter(tag for tags in items.tags for tag in set(tags))
+        spellings = Counter(tag for tags in items.tags for tag in set(tags))
+        usual = {tag.casefold(): tag for tag in sorted(spellings, key=lambda t: (spellings[t], t))}
+        counts = Counter(tag for tags in items.tags for tag in {usual[t.casefold()] for t in tags})
         shared = [tag for tag, count in counts.items() if 1 < count < len(items.ids)]
         commonest = sorted(shared, key=lambda tag: (-counts[tag], tag))[:MOST_TAGS]
         return cls(
@@ -51,20 +70,69 @@ class FeatureEncoder(BaseModel):
     def encode(self, items: Items) -> Floats:
         """Return [items, width]."""
         features = np.zeros((len(items.ids), self.width), dtype=np.float32)
-        columns = {tag: column for column, tag in enumerate(self.tag_shares)}
+        columns = self._tag_columns(items)
         for row, tags in enumerate(items.tags):
             features[row, [columns[tag] for tag in tags if tag in columns]] = 1
         tagged = np.array([bool(tags) for tags in items.tags], dtype=bool)
-        features[tagged, : len(columns)] -= np.array(list(self.tag_shares.values()))
+        features[tagged, : len(self.tag_shares)] -= np.array(list(self.tag_shares.values()))
         numbers = _numbers(items)
-        for column, (name, quantiles) in enumerate(self.quantiles.items(), start=len(columns)):
-            if name in numbers:
-                features[:, column] = _centred_rank(numbers[name], np.array(quantiles))
+        names = _counterparts(self.quantiles, numbers)
+        for column, (name, quantiles) in enumerate(self.quantiles.items(), len(self.tag_shares)):
+            if name in names:
+                features[:, column] = _centred_rank(numbers[names[name]], np.array(quantiles))
         return features
+
+    def unmatched(self, items: Items) -> Unmatched:
+        """Tell which of a table's columns and items give no feature."""
+        tags, numbers = self._tag_columns(items), _numbers(items)
+        names = _counterparts(self.quantiles, numbers)
+        is_known = np.array([any(tag in tags for tag in own) for own in items.tags], dtype=bool)
+        for name in names.values():
+            is_known |= np.isfinite(numbers[name])
+        given = [*(_column(tag) for own in items.tags for tag in own), *numbers]
+        used = {*map(_column, tags), *names.values()}
+        own = [*map(_column, self.tag_shares), *self.quantiles]
+        filled = {*(own[column] for column in tags.values()), *names}
+        return Unmatched(_without(given, used), _without(own, filled), items.ids[~is_known])
+
+    def _tag_columns(self, items: Items) -> dict[str, int]:
+        """The feature of each of a table's tags that has one."""
+        given = {tag for tags in items.tags for tag in tags}
+        names = _counterparts({*map(_column, self.tag_shares)}, {*map(_column, given)})
+        exact = {tag: column for column, tag in enumerate(self.tag_shares)}
+        # Reversed, so that the commonest wins where an encoder has two spellings of a tag.
+        folded = {(names.get(_column(tag)), _value(tag)): exact[tag] for tag in reversed(exact)}
+        found = {tag: exact.get(tag, folded.get((_column(tag), _value(tag)))) for tag in given}
+        return {tag: column for tag, column in found.items() if column is not None}
 
 
 def _numbers(items: Items) -> dict[str, Floats]:
-    return {**items.numbers, _YEAR: items.years}
+    numbers = {**items.numbers, items.year_name: items.years}
+    return {name: values for name, values in numbers.items() if np.isfinite(values).any()}
+
+
+def _column(tag: str) -> str:
+    return tag.partition("=")[0].casefold()
+
+
+def _value(tag: str) -> str:
+    return tag.partition("=")[2].casefold()
+
+
+def _counterparts(own: Collection[str], given: Collection[str]) -> dict[str, str]:
+    """For each of an encoder's columns, the table's column of that name, or else of a like name."""
+    spare = {_stem(name): name for name in sorted(given) if name not in own}
+    found = {name: name if name in given else spare.get(_stem(name)) for name in own}
+    return {name: other for name, other in found.items() if other is not None}
+
+
+def _stem(name: str) -> str:
+    """A column's name without case, punctuation or a plural's ending."""
+    return "year" if is_year(name) else re.sub(r"(ies?|y|s*es?|s+)(?=\d*$)", "", plain(name))
+
+
+def _without(names: list[str], excluded: set[str]) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys(names) if name not in excluded)
 
 
 def _centred_rank(values: Floats, quantiles: Floats) -> Floats:
