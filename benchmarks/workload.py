@@ -16,7 +16,8 @@ from server.nodes import exchange, find_nodes
 from server.strategy import MetaStrategy
 from simulations.engines.local import LocalGrid
 from simulations.experiment import Experiment
-from simulations.training.preparing import Setup, completed, design
+from simulations.training.designing import Setup, design
+from simulations.training.preparing import completed
 from simulations.training.serving import host
 
 

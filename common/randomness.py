@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from common.arrays import Floats, Ints
+from common.arrays import Floats, Hashes, Ints, Texts
 
 
 def public_seed(seed: int | None) -> int:
@@ -30,8 +30,23 @@ def keyed_uniform(rows: Ints, columns: Ints, seed: int, *keys: int | str) -> Flo
 
     A draw depends on its own pair alone, so a user gets the same ones in any cohort.
     """
-    state = (rows.astype(np.uint64) << np.uint64(32)) | columns.astype(np.uint64)
-    state *= np.uint64(0x9E3779B97F4A7C15)
+    pairs = (rows.astype(np.uint64) << np.uint64(32)) | columns.astype(np.uint64)
+    return hashed_uniform(pairs, seed, *keys)
+
+
+def id_hashes(ids: Texts, role: str) -> Hashes:
+    """64 bits for each id, which depend on no other id. `role` tells users from items."""
+    person = role.encode()
+    digests = (
+        hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8, person=person).digest()
+        for text in ids
+    )
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def hashed_uniform(hashes: Hashes, seed: int, *keys: int | str) -> Floats:
+    """One public draw from [0, 1) for each hash, which depends on that hash alone."""
+    state = hashes * np.uint64(0x9E3779B97F4A7C15)
     state += np.uint64(_digest(seed, *keys) % 2**64)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
         state ^= state >> np.uint64(shift)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from common.arrays import Bools, Floats, Ints, Texts
+from common.arrays import Bools, Floats, Ints
 from common.config.train import TrainConfig
 from common.data.catalogue import Catalogue, positions, with_missing
 from common.data.histories import Scale
@@ -15,6 +15,7 @@ from common.devices import edge_places
 from common.errors import InputError
 from common.randomness import keyed_uniform, stream
 from simulations.experiment import SCENARIO_SPLITS, Experiment, Part, Rows
+from simulations.given_test import with_test
 
 NEW_SHARE = 0.2
 FIRST_NEW_YEAR = 1998
@@ -37,7 +38,7 @@ def make_experiment(dataset: Dataset, test: Ratings | None, settings: TrainConfi
         experiment = _with_scenarios(experiment, new_items, seed, melu=split == "melu")
     _keep_validation(experiment, settings, split, seed)
     if test is not None:
-        experiment = _with_test(experiment, test)
+        experiment = with_test(experiment, test)
     counts = np.bincount(experiment.rows.parts, minlength=len(Part))
     if not counts[Part.TRAIN]:
         raise InputError(f"{dataset.name} is too small to split: try --set split=none")
@@ -155,34 +156,3 @@ def _keep_validation(experiment: Experiment, settings: TrainConfig, split: str, 
         left = 1 - settings.test_share if split == "random" else 1
         drawn = keyed_uniform(rows.users, rows.items, seed, "validation")
         rows.parts[training & (drawn < share / left)] = Part.VALIDATION
-
-
-def _with_test(experiment: Experiment, test: Ratings) -> Experiment:
-    """The test file's own users and items go last, so that it cannot move the model."""
-    require_values(test, "--test")
-    assert test.values is not None
-    rows = experiment.rows
-    user_ids: Texts = with_missing(experiment.user_ids, test.user_ids)
-    catalogue = experiment.catalogue.covering(test.item_ids)
-    users = positions(test.user_ids, user_ids)[test.users]
-    items = positions(test.item_ids, catalogue.ids)[test.items]
-    pairs = users.astype(np.int64) << 32 | items
-    seen = np.isin(pairs, rows.users.astype(np.int64) << 32 | rows.items)
-    if seen.all():
-        raise InputError("every rating of --test is also in --data: give only the training part")
-    if users.min() >= experiment.roster and items.min() >= experiment.released_items:
-        raise InputError(
-            "--test shares no user and no item with --data: are its ids spelled alike?"
-        )
-    # A rating that was trained on would flatter every score, so it is not tested.
-    order = np.argsort(pairs)
-    order = order[~seen[order]]
-    joined = replace(
-        rows,
-        users=np.concatenate([rows.users, users[order]]),
-        items=np.concatenate([rows.items, items[order]]),
-        values=np.concatenate([rows.values, test.values[order]]),
-        parts=np.concatenate([rows.parts, np.full(len(order), Part.TEST, dtype=np.int8)]),
-    )
-    facts = experiment.facts | {"test_pairs_in_training": int(seen.sum())}
-    return replace(experiment, rows=joined, user_ids=user_ids, catalogue=catalogue, facts=facts)

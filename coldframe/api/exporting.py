@@ -11,7 +11,8 @@ from common.data.tables import Dataset
 from common.data.writing import write_csv
 from common.errors import InputError
 from simulations.exporting import split_frames
-from simulations.training.preparing import TrainFolder, completed, read_experiment
+from simulations.training.designing import read_experiment
+from simulations.training.preparing import TrainFolder, completed
 
 
 def export(

@@ -55,7 +55,7 @@ def _parts(options: dict[str, Any]) -> tuple[SweepSettings, Options, dict[str, A
                 raise InputError(f"option {key}: an axis takes names and paths, not frames")
             frames[key] = listed if key == "source" else value
     if frames:
-        from simulations.training.preparing import IN_MEMORY
+        from simulations.training.designing import IN_MEMORY
 
         given |= dict.fromkeys(frames, IN_MEMORY)
     return settings, read_options(given), frames

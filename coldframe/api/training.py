@@ -10,7 +10,8 @@ from common.data.tables import Dataset
 from common.models.registry import build_model
 from common.requests import what_trains
 from simulations.engines.run import check_engine, run_task
-from simulations.training.preparing import FILE_SETTINGS, IN_MEMORY, completed, design, prepare
+from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, design
+from simulations.training.preparing import completed, prepare
 from simulations.training.table import describe_plan
 
 

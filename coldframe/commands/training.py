@@ -9,7 +9,7 @@ from coldframe.flags import with_settings
 from common.config.train import TrainConfig
 from common.errors import InputError
 
-DATA_FLAGS = ("data", "test", "items", "social", "scale", "encoding", "split")
+DATA_FLAGS = ("data", "test", "items", "social", "roster", "scale", "encoding", "split")
 TRAIN_FLAGS = (
     *DATA_FLAGS,
     *("method", "privacy", "epsilon", "noise_multiplier", "clip", "delta", "rounds", "seed"),

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from client.holdings import DEMO_HELD_OUT, ratings_frame, write_holdings
 from client.ledger import Ledger
-from client.owner import KEY_FILE, RATINGS_FILE, ROSTER_FILE, read_roster
+from client.owner import KEY_FILE, RATINGS_FILE, read_roster
 from client.policy import Policy
 from coldframe.deployment import compose, keys
 from coldframe.deployment.settings import OwnerSettings, SetupSettings
@@ -22,11 +22,10 @@ from common.config.transfer import TransferConfig
 from common.data.catalogue import Catalogue, positions
 from common.data.histories import Scale
 from common.data.reader import read_dataset, read_items, require_values
-from common.data.tables import Dataset, Ratings
+from common.data.tables import Dataset
 from common.data.writing import write_csv
 from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
 from common.errors import InputError
-from common.randomness import stream
 from common.storage import write_json
 from server.members import FORMAT_VERSION, Member, write_members
 
@@ -110,7 +109,7 @@ def _split_domains(folder: Path, settings: SetupSettings) -> list[Member]:
         raise InputError(f"option {min(stray)} is for --profile metafrs: give --target, --source")
     domains = TransferConfig.build({"target": settings.target, "source": settings.source})
     target = read_dataset(domains.target or "demo-target", settings).ratings
-    write_csv(_frame(target, rated=False), folder / "operator" / TARGET_FILE)
+    write_csv(ratings_frame(target, rated=False), folder / "operator" / TARGET_FILE)
     if len({*domains.sources}) < len(domains.sources):
         raise InputError("option source repeats a source, whose users would pay for two releases")
     return [
@@ -164,25 +163,15 @@ def write_node(
     limits = {"epsilon": settings.budget, "delta": settings.budget_delta}
     Policy.build(limits | settings.model_dump(include={"least_noise", "allow"})).save(folder)
     shutil.copy(public / AUTHORITY_FILE, folder)
-    ratings = dataset.ratings
     if len(roster):
         shutil.copy(public / PUBLIC_FILE, folder)
-        (folder / ROSTER_FILE).write_text("".join(f"{user}\n" for user in roster), encoding="utf-8")
-        ratings = ratings.select(
-            (positions(ratings.user_ids, np.asarray(roster)) >= 0)[ratings.users]
+        share = (
+            DEMO_HELD_OUT * dataset.synthetic if settings.held_out is None else settings.held_out
         )
-        if share := 0.1 * dataset.synthetic if settings.held_out is None else settings.held_out:
-            held = stream(0, "held out").random(len(ratings)) < share
-            write_csv(_frame(ratings.select(held)), folder / "test.csv")
-            ratings = ratings.select(~held)
-    write_csv(_frame(ratings, rated=len(roster) > 0), folder / RATINGS_FILE)
+        write_holdings(folder, dataset.ratings, np.asarray(roster, dtype=object), share)
+    else:
+        write_csv(ratings_frame(dataset.ratings, rated=False), folder / RATINGS_FILE)
     card = {"public_key": keys.write_node_key(folder / KEY_FILE), "users": len(roster)}
     member = Member.build(card | {"name": name or folder.name})
     write_json(folder / CARD_FILE, {"member": member.model_dump()}, FORMAT_VERSION)
     return member
-
-
-def _frame(ratings: Ratings, *, rated: bool = True) -> pd.DataFrame:
-    users, items = ratings.user_ids[ratings.users], ratings.item_ids[ratings.items]
-    frame = pd.DataFrame({"user": users, "item": items})
-    return frame.assign(rating=ratings.values) if rated else frame

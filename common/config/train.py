@@ -38,6 +38,8 @@ class DataSettings(ReadSettings):
     """Table of public item features. It is also the catalogue."""
     social: str | None = None
     """Trust edges: who trusts whom."""
+    roster: str | None = None
+    """The public list of users, one id on each line. A release under central needs one."""
     split: Literal["scenarios", "melu", "random", "none"] = "scenarios"
     """Without a test file: four cold-start scenarios, MeLU's form of them, a random share, none."""
     test_share: float = Field(0.1, gt=0, lt=1)

@@ -16,7 +16,8 @@ from simulations.audit.attacks import attack_membership, attack_uploads
 from simulations.audit.canaries import audit_randomiser
 from simulations.engines.run import run_task
 from simulations.experiment import Experiment
-from simulations.training.preparing import Setup, TrainFolder, prepare, read_experiment
+from simulations.training.designing import Setup, read_experiment
+from simulations.training.preparing import TrainFolder, prepare
 
 FORMAT_VERSION = 1
 

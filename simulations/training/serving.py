@@ -30,7 +30,8 @@ from simulations.evaluation import Scorer, evaluate, fit_centrally
 from simulations.experiment import Experiment, Part
 from simulations.progress import Progress
 from simulations.report.page import write_or_warn
-from simulations.training.preparing import Setup, TrainFolder
+from simulations.training.designing import Setup
+from simulations.training.preparing import TrainFolder
 
 _LEAST_ROUNDS_BETWEEN_VALIDATIONS = 20
 _EXAMPLE_LENGTH = 5

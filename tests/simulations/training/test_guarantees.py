@@ -18,7 +18,7 @@ from common.shards import Shards
 from server.nodes import exchange, find_nodes
 from server.strategy import Hosting, MetaStrategy
 from simulations.engines.local import LocalGrid
-from simulations.training.preparing import design
+from simulations.training.designing import design
 from simulations.training.serving import host
 
 PLANS = {

@@ -1,0 +1,37 @@
+"""Writing the ratings that a deployed node holds, and those that its owner keeps for testing."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from client.owner import RATINGS_FILE, ROSTER_FILE
+from common.arrays import Texts
+from common.data.catalogue import positions
+from common.data.tables import Ratings
+from common.data.writing import write_csv
+from common.randomness import hashed_uniform, id_hashes
+
+TEST_FILE = "test.csv"
+DEMO_HELD_OUT = 0.1
+
+
+def write_holdings(folder: Path, ratings: Ratings, roster: Texts, held_out: float) -> None:
+    """Write the roster and its users' ratings, keeping the share `held_out` apart as a test.
+
+    Whether a rating is held out depends on its own user's and item's ids alone.
+    """
+    (folder / ROSTER_FILE).write_text("".join(f"{user}\n" for user in roster), encoding="utf-8")
+    ratings = ratings.select((positions(ratings.user_ids, roster) >= 0)[ratings.users])
+    if held_out:
+        users, items = id_hashes(ratings.user_ids, "user"), id_hashes(ratings.item_ids, "item")
+        held = hashed_uniform(users[ratings.users] ^ items[ratings.items], 0, "held out") < held_out
+        write_csv(ratings_frame(ratings.select(held)), folder / TEST_FILE)
+        ratings = ratings.select(~held)
+    write_csv(ratings_frame(ratings), folder / RATINGS_FILE)
+
+
+def ratings_frame(ratings: Ratings, *, rated: bool = True) -> pd.DataFrame:
+    """Columns user and item, and with `rated` also rating."""
+    users, items = ratings.user_ids[ratings.users], ratings.item_ids[ratings.items]
+    frame = pd.DataFrame({"user": users, "item": items})
+    return frame.assign(rating=ratings.values) if rated else frame
