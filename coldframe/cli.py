@@ -12,6 +12,7 @@ import typer
 
 from coldframe import commands
 from common.errors import InputError, RunError
+from common.terminal import guard_output, guarded
 
 
 def build_app() -> typer.Typer:
@@ -37,12 +38,13 @@ def _spare_full_collections() -> None:
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         _spare_full_collections()
+        sys.stderr = guarded(sys.stderr)  # For good: a traceback may quote users' text too.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Results are files, whatever the locale.
     try:
-        with warnings.catch_warnings():
+        with guard_output(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
             build_app()(arguments, prog_name="coldframe")
     except (InputError, RunError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {error}", file=guarded(sys.stderr))
         sys.exit(2 if isinstance(error, InputError) else 1)

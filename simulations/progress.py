@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from common.terminal import guard_output, guarded, verbatim
+from common.text import printable
+
 Progress = Callable[[int, int, str], None]
 """Called with the steps done, the steps in all, and a note."""
 
@@ -23,18 +26,18 @@ def progress_lines(label: str) -> Progress:
         nonlocal shown
         if (tenth := (10 * done // max(total, 1), total)) != shown:
             shown = tenth
-            print(f"{label} {done}/{total} {note}".rstrip(), file=sys.stderr, flush=True)
+            print(f"{label} {done}/{total} {note}".rstrip(), file=guarded(sys.stderr), flush=True)
 
     return report
 
 
 @contextmanager
 def progress_bar(label: str, *, show: bool = True) -> Iterator[Progress]:
-    console = Console(stderr=True)
+    console = Console(file=verbatim(sys.stderr))
     if not show or not (console.is_interactive or console.is_jupyter):
         yield progress_lines(label) if show else no_progress
         return
-    with bars.Progress(
+    bar = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(bar_width=24),
         bars.MofNCompleteColumn(),
@@ -45,6 +48,10 @@ def progress_bar(label: str, *, show: bool = True) -> Iterator[Progress]:
         transient=True,
         refresh_per_second=4,
         redirect_stdout=False,
-    ) as bar:
+    )
+    # The bar takes over standard error, and would pass on the colours in a warning.
+    with bar, guard_output():
         task = bar.add_task(label, total=None, note="starting")
-        yield lambda done, total, note: bar.update(task, completed=done, total=total, note=note)
+        yield lambda done, total, note: bar.update(
+            task, completed=done, total=total, note=printable(note)
+        )

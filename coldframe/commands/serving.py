@@ -2,15 +2,20 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from coldframe.flags import with_settings
 from common.config.reading import ReadSettings
 from common.errors import InputError
+from common.terminal import verbatim
 from common.text import table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _READ_FLAGS = ("encoding",)
 RunPath = Annotated[Path, typer.Argument(help="A run's folder, or its release/ alone.")]
@@ -34,11 +39,9 @@ def predict(
     social: Social = None,
 ) -> None:
     """Predict ratings as each user's device would, and write them as CSV."""
-    from common.data.writing import write_csv
-
     loaded, files = _open(run, history=history, items=items, social=social)
     frame = loaded.predict(pairs, **files, **ReadSettings.build(values).given())
-    write_csv(frame.round(6), sys.stdout)
+    _write_csv(frame)
 
 
 @with_settings(ReadSettings, _READ_FLAGS)
@@ -52,8 +55,6 @@ def recommend(
     social: Social = None,
 ) -> None:
     """List the best items that each user has not rated: CSV when piped, else a table."""
-    from common.data.writing import write_csv
-
     loaded, files = _open(run, history=history, items=items, social=social)
     reading = ReadSettings.build(values).given() if files else {}
     frame = loaded.recommend(user=user, top=top, **files, **reading)
@@ -61,7 +62,7 @@ def recommend(
         rows = frame.assign(score=frame["score"].map("{:.2f}".format)).to_numpy().tolist()
         print(table([list(frame.columns), *rows], left=(0, 2, 4)))
     else:
-        write_csv(frame.round(6), sys.stdout)
+        _write_csv(frame)
 
 
 @with_settings(ReadSettings, _READ_FLAGS)
@@ -102,3 +103,11 @@ def _open(folder: Path, **files: str | None) -> tuple[Any, dict[str, str]]:
             f"--{next(iter(given))}: a transfer run scores its own users and items only"
         )
     return run, given
+
+
+def _write_csv(frame: "pd.DataFrame") -> None:
+    """A pipe or a file gets ids exactly as they are, and may take only the first rows."""
+    from common.data.writing import write_csv
+
+    with suppress(BrokenPipeError):
+        write_csv(frame.round(6), sys.stdout if sys.stdout.isatty() else verbatim(sys.stdout))
