@@ -23,7 +23,6 @@ from common.locks import exclusive, opened
 from common.privacy.statement import rounded_up
 from common.storage import read_arrays, write_arrays
 
-FORMAT_VERSION = 1
 LEDGER_FILE = "ledger.safetensors"
 _MOST_RUNS = 1000
 _ROUNDING = 1 + 1e-12
@@ -81,14 +80,14 @@ class Ledger:
         text = np.frombuffer(json.dumps(entries | {"users": self.users}).encode(), np.uint8)
         header = {"sha256": _digest(text, self.uploads)}
         arrays = {"text": text, "uploads": self.uploads}
-        write_arrays(folder / LEDGER_FILE, arrays, header, FORMAT_VERSION)
+        write_arrays(folder / LEDGER_FILE, arrays, header)
         with opened(folder) as directory:
             os.fsync(directory)  # Or a power cut could bring the earlier file back.
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """A missing ledger is an error too: starting afresh would hand the budget back."""
-        arrays, header = read_arrays(folder / LEDGER_FILE, FORMAT_VERSION)
+        arrays, header = read_arrays(folder / LEDGER_FILE)
         text, uploads = (arrays.get(name, np.zeros(0)) for name in ("text", "uploads"))
         if header.get("sha256") != _digest(text, uploads):
             raise InputError(f"{folder / LEDGER_FILE} is damaged: its checksum does not match")

@@ -44,7 +44,7 @@ class Policy(Settings):
             f"# {field.description}\n{tomli_w.dumps({name: getattr(self, name)})}"
             for name, field in type(self).model_fields.items()
         )
-        write_text(folder / POLICY_FILE, "".join(entries))
+        write_text(folder / POLICY_FILE, "".join(entries), shared=True)
 
     def vetted(self, request: "Request", folder: Path) -> "Request":
         """The request, with the owner's own copy of each plug-in. Nothing is loaded before this."""

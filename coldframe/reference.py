@@ -48,4 +48,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    write_text(Path("docs/settings.md"), page())
+    write_text(Path("docs/settings.md"), page(), shared=True)

@@ -17,7 +17,6 @@ from common.data.histories import Scale
 from common.storage import read_arrays, write_arrays
 from common.versions import __version__
 
-FORMAT_VERSION = 1
 PUBLIC_FILE = "catalogue.safetensors"
 AUTHORITY_FILE = "ca.crt"
 
@@ -40,11 +39,11 @@ class Public:
         text = np.frombuffer(json.dumps(self.catalogue.header()).encode(), np.uint8)
         arrays = {"features": self.catalogue.features, "text": text}
         header = {"scale": [self.scale.low, self.scale.high]}
-        write_arrays(folder / PUBLIC_FILE, arrays, header, FORMAT_VERSION)
+        write_arrays(folder / PUBLIC_FILE, arrays, header, shared=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        arrays, header = read_arrays(folder / PUBLIC_FILE, FORMAT_VERSION)
+        arrays, header = read_arrays(folder / PUBLIC_FILE)
         catalogue = Catalogue.from_header(json.loads(arrays["text"].tobytes()), arrays["features"])
         return cls(catalogue, Scale(*header["scale"]))
 

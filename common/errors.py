@@ -1,4 +1,4 @@
-"""The two failures that users see as a message rather than a traceback."""
+"""The failures that users see as a message rather than a traceback."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,11 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run failed for a reason other than its input (exit 1)."""
+
+
+class NothingSpentError(RunError):
+    """A round failed before any user's budget was spent on it, so it may be run again."""
+
+
+class DiskFullError(RunError, OSError):
+    """A file could not be written for want of room. What was stored before is intact."""

@@ -27,7 +27,7 @@ def exclusive(path: Path, *, refusal: str | None = None) -> Iterator[None]:
 @contextmanager
 def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
     """A descriptor, which unlike a file object may be a folder's."""
-    descriptor = os.open(path, flags, 0o666)
+    descriptor = os.open(path, flags, 0o600)
     try:
         yield descriptor
     finally:

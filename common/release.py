@@ -14,7 +14,6 @@ from common.data.histories import Scale
 from common.privacy.statement import Statement
 from common.storage import read_arrays, read_json, write_arrays, write_json
 
-FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 
 
@@ -36,15 +35,15 @@ class Release:
             "scale": [self.scale.low, self.scale.high],
         }
         arrays = self.parameters | {"features": self.catalogue.features}
-        write_arrays(folder / MODEL_FILE, arrays, header, FORMAT_VERSION)
+        write_arrays(folder / MODEL_FILE, arrays, header, shared=True)
         public = self.catalogue.header() | {"roster": self.roster.tolist()}
-        write_json(folder / "catalogue.json", public, FORMAT_VERSION)
-        write_json(folder / "privacy.json", self.statement.model_dump(), FORMAT_VERSION)
+        write_json(folder / "catalogue.json", public, shared=True)
+        write_json(folder / "privacy.json", self.statement.model_dump(), shared=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        arrays, header = read_arrays(folder / MODEL_FILE, FORMAT_VERSION)
-        public = read_json(folder / "catalogue.json", FORMAT_VERSION)
+        arrays, header = read_arrays(folder / MODEL_FILE)
+        public = read_json(folder / "catalogue.json")
         settings = ModelSettings.build(header["settings"])
         return cls(
             settings=settings.model_copy(update={"method": beside(folder, settings.method)}),
@@ -52,5 +51,5 @@ class Release:
             parameters=arrays,
             scale=Scale(*header["scale"]),
             roster=np.array(public["roster"], dtype=object),
-            statement=Statement(**read_json(folder / "privacy.json", FORMAT_VERSION)),
+            statement=Statement(**read_json(folder / "privacy.json")),
         )

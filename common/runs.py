@@ -13,7 +13,6 @@ from common.errors import InputError
 from common.locks import exclusive
 from common.storage import read_json, write_json
 
-FORMAT_VERSION = 1
 PRIVATE_NOTICE = "The experimenter's view: no epsilon covers this file. Share release/ alone."
 # These say where and how a run executes, and may change when it resumes.
 _OPERATIONAL = {"out", "resume", "engine", "cpus_per_node", "gpus_per_node"}
@@ -40,7 +39,7 @@ class RunFolder:
         run.private.mkdir(parents=True, exist_ok=True)
         with run.locked():
             run._require_unused()
-            write_json(run._settings_file, {"settings": kept}, FORMAT_VERSION)
+            write_json(run._settings_file, {"settings": kept})
         return run
 
     @property
@@ -65,17 +64,17 @@ class RunFolder:
         return (self.path / "summary.json").exists()
 
     def settings(self) -> dict[str, Any]:
-        return dict(read_json(self._settings_file, FORMAT_VERSION)["settings"])
+        return dict(read_json(self._settings_file)["settings"])
 
     def summary(self) -> dict[str, Any]:
         if not self.finished:
             hint = "continue it with --resume" if self.begun else "it has no summary.json"
             raise InputError(f"{self.path} is not a finished run: {hint}")
-        return read_json(self.path / "summary.json", FORMAT_VERSION)
+        return read_json(self.path / "summary.json")
 
     def finish(self, summary: Mapping[str, Any]) -> None:
         marked = {"private": PRIVATE_NOTICE, **summary}
-        write_json(self.path / "summary.json", marked, FORMAT_VERSION)
+        write_json(self.path / "summary.json", marked)
         shutil.rmtree(self.work, ignore_errors=True)
 
     def locked(self) -> AbstractContextManager[None]:

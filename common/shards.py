@@ -10,26 +10,22 @@ from common.arrays import Floats
 from common.data.histories import Histories
 from common.storage import read_arrays, write_arrays
 
-FORMAT_VERSION = 1
-
 
 @dataclass(frozen=True)
 class Shards:
     folder: Path
 
     def write_features(self, features: Floats) -> None:
-        write_arrays(
-            self.folder / "features.safetensors", {"features": features}, {}, FORMAT_VERSION
-        )
+        write_arrays(self.folder / "features.safetensors", {"features": features}, {})
 
     def features(self) -> Floats:
-        return read_arrays(self.folder / "features.safetensors", FORMAT_VERSION)[0]["features"]
+        return read_arrays(self.folder / "features.safetensors")[0]["features"]
 
     def write(self, node: int, histories: Histories) -> None:
-        write_arrays(self._shard(node), histories.arrays(), {}, FORMAT_VERSION)
+        write_arrays(self._shard(node), histories.arrays(), {})
 
     def histories(self, node: int) -> Histories:
-        return Histories.from_arrays(read_arrays(self._shard(node), FORMAT_VERSION)[0])
+        return Histories.from_arrays(read_arrays(self._shard(node))[0])
 
     def record(self, node: int, tally: dict[str, Any]) -> None:
         """Tallies depend on users' data, so they go to the experimenter's disk and in no reply."""

@@ -17,7 +17,6 @@ from common.errors import RunError
 from common.randomness import stream
 from common.storage import read_arrays, write_arrays
 
-FORMAT_VERSION = 1
 CHECKPOINT_SECONDS = 20.0
 
 Epoch = Callable[[np.random.Generator], Iterator[object]]
@@ -80,7 +79,7 @@ class Trainer:
     ) -> None:
         """Train to epoch `until` or the schedule's end, from `checkpoint` if it exists."""
         if checkpoint and checkpoint.exists():
-            self.restore(read_arrays(checkpoint, FORMAT_VERSION))
+            self.restore(read_arrays(checkpoint))
         end = self.schedule.epochs if until is None else until
         saved_at = time.monotonic()
         while self.epoch < end and not self.stalled:
@@ -92,7 +91,7 @@ class Trainer:
                 self._record_validation()
             due = time.monotonic() - saved_at > CHECKPOINT_SECONDS
             if checkpoint and (due or self.epoch == end or self.stalled):
-                write_arrays(checkpoint, *self.snapshot(), FORMAT_VERSION)
+                write_arrays(checkpoint, *self.snapshot())
                 saved_at = time.monotonic()
             after_epoch(self.epoch)
 

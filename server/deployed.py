@@ -38,7 +38,6 @@ from server.loop import Record, RoundLoop
 from server.members import read_members
 from server.strategy import Hosting, MetaStrategy
 
-FORMAT_VERSION = 1
 MOST_DEFAULT_ROUNDS = 6
 _LARGEST_VALUE = 1e12  # Its square must be finite in 32 bits.
 
@@ -67,7 +66,7 @@ def prepare(folder: Path, settings: TrainConfig) -> RunFolder:
     with run.locked():
         if not (path := run.private / "deployed.json").exists():
             content = {"plan": plan.model_dump(), "nodes": sizes, "name": secrets.token_hex(8)}
-            write_json(path, content, FORMAT_VERSION)
+            write_json(path, content)
     return run
 
 
@@ -143,7 +142,7 @@ def _is_upload(reply: Message, shape: tuple[int, ...] | None) -> bool:
 def _serve(
     grid: Grid, folder: Path, run: RunFolder, ids: Mapping[str, int], timeout: float
 ) -> None:
-    started, stored = time.monotonic(), read_json(run.private / "deployed.json", FORMAT_VERSION)
+    started, stored = time.monotonic(), read_json(run.private / "deployed.json")
     settings, plan = _deployable(TrainConfig.build(run.settings())), SafePlan(**stored["plan"])
     if unknown := stored["nodes"].keys() - ids.keys():
         raise RunError(f"the SuperLink does not know {min(unknown)}: restart it after `admit`")

@@ -14,7 +14,6 @@ from common.errors import RunError
 from common.messages import REFUSED
 from common.storage import read_json, write_json
 
-FORMAT_VERSION = 1
 _POLL_SECONDS = 0.25
 # Flower keeps a killed node out for up to 60 s, and the node then has to start.
 _GRACE_SECONDS = 90.0
@@ -32,7 +31,7 @@ class Gatherer:
         self._refusing: set[int] = set()
         self.faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
         if record.exists():
-            for name, counts in read_json(record, FORMAT_VERSION)["faults"].items():
+            for name, counts in read_json(record)["faults"].items():
                 self.faults[name].update(counts)
 
     def await_nodes(self, grid: Grid) -> None:
@@ -77,7 +76,7 @@ class Gatherer:
         self.faults[self._names[node]][fault] += 1
         if fault == "refused":
             self._refusing.add(node)
-        write_json(self._record, {"faults": self.faults}, FORMAT_VERSION)
+        write_json(self._record, {"faults": self.faults})
 
 
 def _outcome(

@@ -11,11 +11,11 @@ from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
 from common.arrays import Floats
+from common.errors import NothingSpentError
 from common.storage import read_arrays, read_json, write_arrays, write_json
 from server.nodes import exchange
 from server.strategy import MetaStrategy
 
-FORMAT_VERSION = 1
 # Checkpoints may take this share of the time.
 _CHECKPOINT_SHARE = 0.03
 # A validation score that falls by less than this share has not gained.
@@ -45,7 +45,7 @@ class RoundLoop:
         self.records: list[Record] = []
         """One for each round so far."""
         if self._checkpoint.exists():
-            strategy.learner.state, header = read_arrays(self._checkpoint, FORMAT_VERSION)
+            strategy.learner.state, header = read_arrays(self._checkpoint)
             self.records = header["records"]
         self._skip_lost_rounds()
 
@@ -57,14 +57,19 @@ class RoundLoop:
         while len(self.records) < strategy.plan.rounds and not self._stalled():
             number = len(self.records) + 1
             if self._charged:
-                write_json(self._charges, {"rounds": number}, FORMAT_VERSION)
+                write_json(self._charges, {"rounds": number})
             messages = strategy.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
-            _, metrics = strategy.aggregate_train(number, send(grid, messages))
+            try:
+                _, metrics = strategy.aggregate_train(number, send(grid, messages))
+            except NothingSpentError:
+                if self._charged:
+                    write_json(self._charges, {"rounds": number - 1})
+                raise
             self.records.append({"round": number, **(metrics or {})})
             self._validate(number)
             if (now := time.monotonic()) >= next_checkpoint or number == strategy.plan.rounds:
                 header = {"records": self.records}
-                write_arrays(self._checkpoint, strategy.learner.state, header, FORMAT_VERSION)
+                write_arrays(self._checkpoint, strategy.learner.state, header)
                 next_checkpoint = now + (time.monotonic() - now) / _CHECKPOINT_SHARE
             report(self.records[-1])
         return strategy.learner.state.get("best", strategy.learner.model())
@@ -75,9 +80,7 @@ class RoundLoop:
         return self._strategy.plan.budget.guaranteed and self._strategy.plan.seed is None
 
     def _skip_lost_rounds(self) -> None:
-        charged = (
-            read_json(self._charges, FORMAT_VERSION)["rounds"] if self._charges.exists() else 0
-        )
+        charged = read_json(self._charges)["rounds"] if self._charges.exists() else 0
         lost = range(len(self.records) + 1, charged + 1)
         self.records += [{"round": number, "uploads": 0, "lost": True} for number in lost]
 

@@ -8,7 +8,6 @@ from pydantic import Field
 from common.config.base import Settings
 from common.storage import read_json, write_json
 
-FORMAT_VERSION = 1
 KEY_HEADER = "x-coldframe-operator"
 MEMBERS_FILE = "members.json"
 
@@ -22,9 +21,9 @@ class Member(Settings):
 
 
 def read_members(folder: Path) -> list[Member]:
-    return [*map(Member.build, read_json(folder / MEMBERS_FILE, FORMAT_VERSION)["members"])]
+    return [*map(Member.build, read_json(folder / MEMBERS_FILE)["members"])]
 
 
 def write_members(folder: Path, members: Sequence[Member]) -> None:
     content = {"members": [member.model_dump() for member in members]}
-    write_json(folder / MEMBERS_FILE, content, FORMAT_VERSION)
+    write_json(folder / MEMBERS_FILE, content, shared=True)

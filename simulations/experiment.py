@@ -14,7 +14,6 @@ from common.data.catalogue import Catalogue
 from common.data.histories import Histories, Scale
 from common.storage import read_arrays, write_arrays
 
-FORMAT_VERSION = 1
 SCENARIO_SPLITS = ("scenarios", "melu")
 SCENARIOS = (
     "known users, known items",
@@ -102,11 +101,11 @@ class Experiment:
         }
         # Ids can be longer than a safetensors header may be.
         text = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
-        write_arrays(path, self._arrays() | {"header": text}, {}, FORMAT_VERSION)
+        write_arrays(path, self._arrays() | {"header": text}, {})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays, _ = read_arrays(path, FORMAT_VERSION)
+        arrays, _ = read_arrays(path)
         header = json.loads(arrays.pop("header").tobytes())
         catalogue = Catalogue.from_header(header["catalogue"], arrays.pop("features"))
         roster, trained, released = header["sizes"]

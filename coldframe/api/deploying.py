@@ -27,7 +27,7 @@ from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
 from common.errors import InputError, RunError
 from common.runs import RunFolder
 from common.storage import read_json, write_text
-from server.members import FORMAT_VERSION, Member, read_members, write_members
+from server.members import Member, read_members, write_members
 
 if TYPE_CHECKING:
     from coldframe.api.runs import Run
@@ -89,7 +89,7 @@ def join(folder: Place, *, public: Place, superlink: str, name: str, **options: 
 def admit(folder: Place, card: Place) -> str:
     """Register a node from its card, and return its name. It counts from the SuperLink's start."""
     path = Path(folder).expanduser()
-    member = Member.build(read_json(Path(card).expanduser(), FORMAT_VERSION).get("member", {}))
+    member = Member.build(read_json(Path(card).expanduser()).get("member", {}))
     try:
         load_pem_public_key(member.public_key.encode())
     except ValueError:
@@ -151,7 +151,7 @@ def _choose_run(folder: Path, values: Mapping[str, Any]) -> None:
         name = chosen.setdefault("out", next(n for n in names if not (runs / n).exists()))
         if not re.fullmatch(r"\w[\w.-]*", name) or (runs / name).exists():
             raise InputError(f"option out={name!r}: expected a new name for a folder in {runs}")
-    write_text(file, tomli_w.dumps(chosen))
+    write_text(file, tomli_w.dumps(chosen), shared=True)
 
 
 def _run_containers(folder: Path, gpu: bool) -> None:

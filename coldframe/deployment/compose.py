@@ -127,4 +127,4 @@ def checkout_documents() -> dict[str, str]:
 
 if __name__ == "__main__":
     for file, text in checkout_documents().items():
-        write_text(CHECKOUT / file, text)
+        write_text(CHECKOUT / file, text, shared=True)

@@ -27,7 +27,7 @@ from common.data.writing import write_csv
 from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
 from common.errors import InputError
 from common.storage import write_json
-from server.members import FORMAT_VERSION, Member, write_members
+from server.members import Member, write_members
 
 TARGET_FILE, CARD_FILE = "target.csv", "card.json"
 _DEFAULT_NODES = 3
@@ -173,5 +173,5 @@ def write_node(
         write_csv(ratings_frame(dataset.ratings, rated=False), folder / RATINGS_FILE)
     card = {"public_key": keys.write_node_key(folder / KEY_FILE), "users": len(roster)}
     member = Member.build(card | {"name": name or folder.name})
-    write_json(folder / CARD_FILE, {"member": member.model_dump()}, FORMAT_VERSION)
+    write_json(folder / CARD_FILE, {"member": member.model_dump()}, shared=True)
     return member

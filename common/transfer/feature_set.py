@@ -15,7 +15,6 @@ from common.errors import InputError
 from common.privacy.statement import Statement
 from common.storage import read_arrays, write_arrays
 
-FORMAT_VERSION = 1
 SUFFIXES = (".features", ".safetensors")
 _LARGEST_VALUE = 1e6  # squared distances must stay finite in 32 bits
 
@@ -68,11 +67,11 @@ class FeatureSet:
         return cls(vectors.astype(np.float32), _checked_statement(header.get("privacy"), name))
 
     def save(self, path: Path) -> None:
-        write_arrays(path, *self.parts(), FORMAT_VERSION)
+        write_arrays(path, *self.parts(), shared=True)
 
     @classmethod
     def load(cls, path: Path, dim: int | None = None) -> Self:
-        return cls.checked(*read_arrays(path, FORMAT_VERSION), str(path), dim)
+        return cls.checked(*read_arrays(path), str(path), dim)
 
 
 def _checked_statement(given: object, name: str) -> Statement:

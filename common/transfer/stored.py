@@ -12,8 +12,6 @@ from common.arrays import Floats
 from common.data.tables import Ratings
 from common.storage import read_arrays, write_arrays
 
-FORMAT_VERSION = 1
-
 
 @dataclass(frozen=True)
 class StoredDomain:
@@ -33,11 +31,11 @@ class StoredDomain:
         }
         if self.embeddings is not None:
             arrays["embeddings"] = self.embeddings
-        write_arrays(path, arrays, {}, FORMAT_VERSION)
+        write_arrays(path, arrays, {})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays, _ = read_arrays(path, FORMAT_VERSION)
+        arrays, _ = read_arrays(path)
         user_ids, item_ids, titles = json.loads(arrays["texts"].tobytes())
         users, items = (arrays[name].astype(np.int64) for name in ("users", "items"))
         ratings = Ratings(np.array(user_ids, object), np.array(item_ids, object), users, items)

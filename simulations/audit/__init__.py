@@ -19,8 +19,6 @@ from simulations.experiment import Experiment
 from simulations.training.designing import Setup, read_experiment
 from simulations.training.preparing import TrainFolder, prepare
 
-FORMAT_VERSION = 1
-
 
 def audit(path: Path, sources: Mapping[str, Any]) -> dict[str, Any]:
     """Audit a feature file, or a run, which keeps the report. `sources` replace the run's files."""
@@ -31,7 +29,7 @@ def audit(path: Path, sources: Mapping[str, Any]) -> dict[str, Any]:
     else:
         report = _audit_training(path, sources)
     if path.is_dir():
-        write_json(TrainFolder(path).private / "audit.json", report, FORMAT_VERSION)
+        write_json(TrainFolder(path).private / "audit.json", report)
     return report
 
 

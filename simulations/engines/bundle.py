@@ -71,7 +71,7 @@ def update_pyproject(path: Path) -> None:
     note = '# Written by `python -m simulations.engines.bundle`. "" stands for the default.\n'
     text = path.read_text(encoding="utf-8").replace(note, "")
     others = re.sub(r"(?ms)^\[tool\.flwr\b.*?(?=^\[|\Z)", "", text)
-    write_text(path, f"{others.rstrip()}\n\n{note}{tomli_w.dumps(checkout_tables())}")
+    write_text(path, f"{others.rstrip()}\n\n{note}{tomli_w.dumps(checkout_tables())}", shared=True)
 
 
 if __name__ == "__main__":

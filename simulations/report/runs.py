@@ -10,8 +10,6 @@ from common.privacy.statement import Statement, rounded_up
 from common.runs import RunFolder
 from common.storage import read_json
 
-_AUDIT_VERSION = 1
-
 
 @dataclass(frozen=True)
 class Shown:
@@ -29,7 +27,7 @@ class Shown:
         run = RunFolder(path)
         summary, audited = run.summary(), run.private / "audit.json"
         settings = run.settings() if run.begun else summary.get("settings", {})
-        audit = read_json(audited, _AUDIT_VERSION) if audited.exists() else None
+        audit = read_json(audited) if audited.exists() else None
         return cls(path, summary, settings, audit, **picking)
 
     @cached_property

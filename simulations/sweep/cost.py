@@ -18,7 +18,6 @@ from simulations.sweep.trial import StudyFolder
 # Past this epsilon for one step, its loss distribution is too wide to hold.
 _WIDEST_STEP = 40.0
 _GRID_POINTS = 5000
-_PLAN_VERSION = 1
 
 Charge = tuple[Statement, Budget | None]
 """One run's guarantee, and its mechanism if that is known."""
@@ -42,7 +41,7 @@ def study_cost(study: StudyFolder, task: str) -> dict[str, Any]:
 def _training_charges(study: StudyFolder) -> list[Charge]:
     folders = (study.path / "trials", study.abandoned)
     paths = sorted(path for folder in folders for path in folder.glob("*/private/plan.json"))
-    plans = (read_json(path, _PLAN_VERSION) for path in paths)
+    plans = (read_json(path) for path in paths)
     return [(Statement(**plan["privacy"]), Budget(**plan["plan"]["budget"])) for plan in plans]
 
 

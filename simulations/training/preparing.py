@@ -18,7 +18,6 @@ from common.runs import RunFolder
 from common.storage import read_json, replacing, write_json
 from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, Setup, design
 
-FORMAT_VERSION = 1
 _CODE_SETTINGS = ("privacy", "method")
 
 
@@ -35,7 +34,7 @@ class TrainFolder(RunFolder):
     def write_setup(self, setup: Setup) -> None:
         if is_plugin(method := setup.settings.method):
             # The run uses this copy from now on, so a later edit of the file cannot change it.
-            with replacing(Path(beside(self.release, method))) as copy:
+            with replacing(Path(beside(self.release, method)), shared=True) as copy:
                 copy.write_bytes(Path(method).read_bytes())
         content = {
             "settings": setup.settings.model_dump(exclude={"out", "resume"}),
@@ -43,11 +42,11 @@ class TrainFolder(RunFolder):
             "privacy": setup.statement.model_dump(),
             "data": setup.data,
         }
-        write_json(self.private / "plan.json", content, FORMAT_VERSION)
+        write_json(self.private / "plan.json", content)
 
     def setup(self, *, checked: bool = False) -> Setup:
         """Refuses plug-ins that the user has not asked for, unless `prepare` has `checked` them."""
-        stored = read_json(self.private / "plan.json", FORMAT_VERSION)
+        stored = read_json(self.private / "plan.json")
         settings, statement = TrainConfig.build(stored["settings"]), Statement(**stored["privacy"])
         settings = settings.model_copy(update={"method": beside(self.release, settings.method)})
         plan = Plan(**stored["plan"])

@@ -27,7 +27,6 @@ from common.transfer.feature_set import FeatureSet, is_feature_file
 from common.transfer.release import check_source
 from common.transfer.stored import StoredDomain
 
-FORMAT_VERSION = 1
 AnySource = Source | Dataset | FeatureSet
 
 
@@ -54,7 +53,7 @@ class TransferFolder(RunFolder):
         return self.release / f"source-{number}.features"
 
     def read_plan(self) -> dict[str, Any]:
-        return read_json(self.plan, FORMAT_VERSION)
+        return read_json(self.plan)
 
 
 def prepare(
@@ -84,7 +83,7 @@ def prepare(
             else:
                 StoredDomain(source.ratings).save(run.shard(number))
         plan = {"seed": public_seed(settings.seed), "data": facts, "sources": names}
-        write_json(run.plan, plan, FORMAT_VERSION)
+        write_json(run.plan, plan)
     return run.path
 
 

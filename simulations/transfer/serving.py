@@ -21,7 +21,7 @@ from common.transfer.stored import StoredDomain
 from common.versions import versions
 from simulations.progress import Progress
 from simulations.report.page import write_or_warn
-from simulations.transfer.preparing import FORMAT_VERSION, TransferFolder
+from simulations.transfer.preparing import TransferFolder
 from simulations.transfer.trial import run_trial
 from simulations.transfer.verdict import judge
 
@@ -46,7 +46,7 @@ def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
             trials.append(_trial(run, settings, sources, plan["seed"] + number, not number, report))
         summary = _summary(settings, plan, sources, trials)
         summary["picture"] = PICTURE if (folder / PICTURE).exists() else None
-        write_json(run.release / "privacy.json", summary["privacy"], FORMAT_VERSION)
+        write_json(run.release / "privacy.json", summary["privacy"], shared=True)
         run.finish(summary)
         write_or_warn(folder)
 
@@ -118,9 +118,9 @@ def _trial(
             "fits": [fit.facts() for fit in trial.fits],
             "metrics": {name: _metrics(of_arm) for name, of_arm in ranks.items()},
         }
-        write_arrays(result, ranks, {"facts": facts}, FORMAT_VERSION)
+        write_arrays(result, ranks, {"facts": facts})
     shutil.rmtree(checkpoints, ignore_errors=True)
-    ranks, header = read_arrays(result, FORMAT_VERSION)
+    ranks, header = read_arrays(result)
     return ranks, header["facts"]
 
 

@@ -66,7 +66,7 @@ def test_raw_samples_say_no_guarantee_and_a_release_is_never_overwritten(cli, tm
             "delta",
         ),
         ({"features": np.ones((200, 8))}, {"privacy": RAW["privacy"] | {"epsilon": 1}}, 1, "raw"),
-        ({"features": np.ones((200, 8))}, RAW, 2, "upgrade"),
+        ({"features": np.ones((200, 8))}, RAW, 99, "upgrade"),
     ],
 )
 def test_a_bad_feature_file_is_refused(cli, tmp_path, arrays, header, version, message):

@@ -1,4 +1,3 @@
-import json
 import shutil
 import textwrap
 from pathlib import Path
@@ -18,6 +17,7 @@ from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.models.vector_products import VectorProducts
 from common.plugins import load_plugin
+from common.storage import read_json, write_json
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 EXAMPLE = EXAMPLES / "own_model.py"
@@ -219,9 +219,9 @@ def test_a_mechanism_that_only_the_stored_plan_names_is_refused_too(
     train_small, small_data, forget, tmp_path
 ):
     run = train_small(rounds=1)
-    plan = json.loads((path := run.path / "private/plan.json").read_text())
+    plan = read_json(path := run.path / "private/plan.json")
     plan["plan"]["budget"]["privacy"] = shutil.copy(EXAMPLES / "own_mechanism.py", str(tmp_path))
-    path.write_text(json.dumps(plan))
+    write_json(path, plan)
     forget()
     with pytest.raises(coldframe.InputError, match="coldframe allow"):
         coldframe.audit(run.path, data=small_data)

@@ -61,11 +61,11 @@ def test_the_pick_follows_validation_and_not_the_test(small_frame, tmp_path):
     options = QUICK | {"privacy": "central", "epsilon": [1, 8], "rounds": [2, 3], "seeds": 2}
     study = coldframe.sweep(small_frame, **options, out=tmp_path)
     for row in study.results.itertuples():
-        summary = read_json(path := tmp_path / "trials" / row.trial / "summary.json", 1)
+        summary = read_json(path := tmp_path / "trials" / row.trial / "summary.json")
         favoured = row.rounds == (2 if row.epsilon == 1 else 3)
         summary["validation_rmse"] = (0.5, 0.9)[row.seed] if favoured else 0.8
         summary["metrics"]["rmse"] = 2.0 if favoured else 0.1
-        write_json(path, summary, 1)
+        write_json(path, summary)
     again = coldframe.sweep(small_frame, **options, out=tmp_path)
     best = again.results.query("best")
     assert list(zip(best.epsilon, best.rounds, strict=True)) == [(1, 2), (1, 2), (8, 3), (8, 3)]
