@@ -45,6 +45,8 @@ class Subgraphs:
     """[B, dim], if the model has a user table; zeros for a stranger"""
     neighbours: Lists | None = None
     """Rows of the user table, if the model uses the trust graph"""
+    seeds: Ints | None = None
+    """[B] for each user's random layers while a plug-in trains; None when it predicts"""
 
     def centred(self) -> Tensor:
         """[N] each rating less its user's mean."""

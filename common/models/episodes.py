@@ -1,7 +1,7 @@
 """Users' support and query sets, and the batches that they are worked on in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class ItemLists:
     sizes: Ints
     items: Ints
     ratings: Floats
+    seeds: Ints | None = None
+    """Each user's seed for a plug-in's random layers, on a support set that trains."""
 
     def where(self, kept: Bools) -> "ItemLists":
         counted = np.concatenate([[0], np.cumsum(kept)])[np.cumsum(self.sizes)]
@@ -65,7 +67,9 @@ def draw_sets(
     if whole.sizes.max() > settings.max_history:
         draws *= np.repeat(np.maximum(whole.sizes / settings.max_history, 1), whole.sizes)
     if is_plugin(settings.method):
-        return _stepped_sets(whole, draws, settings)
+        support, query = _stepped_sets(whole, draws, settings)
+        keys = keyed_uniform(histories.users[owners], 0 * owners, seed, "layers", round_number)
+        return replace(support, seeds=(keys * 2**53).astype(np.int64)), query
     in_query = draws < settings.query_share
     return whole.where(~in_query & (draws < 1)), whole.where(in_query)
 

@@ -6,9 +6,9 @@ from common.models.base import Recommender
 from common.models.fedgnn import FedGNN
 from common.models.fedmf import FedMF
 from common.models.graph_ratings import RatingLightGCN, RatingNGCF
+from common.models.loading import load_model
 from common.models.metafrs import MetaFRS
 from common.models.multvae import MultVAE
-from common.models.own import load_model
 from common.models.references import REFERENCES
 from common.plugins import is_plugin
 

@@ -108,4 +108,4 @@ class Snapshot:
             ranks = np.arange(len(trusted.members)) - trusted.offsets[:-1].repeat(sizes)
             kept = sizes.clip(max=MOST_NEIGHBOURS), trusted.members[ranks < MOST_NEIGHBOURS]
             people.append(neighbours := self.lists(self.users, *kept, tape))
-        return Subgraphs(*self.rated(support, tape), own, neighbours), people
+        return Subgraphs(*self.rated(support, tape), own, neighbours, support.seeds), people
