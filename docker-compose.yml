@@ -21,8 +21,8 @@ services:
       bind: {create_host_path: false}
     ports: ['${COLDFRAME_BIND:-127.0.0.1}:${COLDFRAME_PORT:-8000}:8000']
     healthcheck:
-      test: [CMD, python, -c, 'from urllib.request import urlopen; urlopen(''https://127.0.0.1:8000/health'',
-          context=__import__(''ssl'').create_default_context(cafile=''/link/ca.crt''))']
+      test: [CMD, python, -c, 'import os; os.environ[''no_proxy''] = ''*''; from urllib.request import
+          urlopen; urlopen(''https://127.0.0.1:8000/health'', context=__import__(''ssl'').create_default_context(cafile=''/link/ca.crt''))']
       interval: 10s
       start_period: 60s
   node-1:
@@ -49,7 +49,8 @@ services:
       read_only: false
       bind: {create_host_path: false}
     healthcheck:
-      test: [CMD, python, -c, 'from urllib.request import urlopen; urlopen(''http://127.0.0.1:9094/health'')']
+      test: [CMD, python, -c, 'import os; os.environ[''no_proxy''] = ''*''; from urllib.request import
+          urlopen; urlopen(''http://127.0.0.1:9094/health'')']
       interval: 10s
       start_period: 60s
     depends_on: &id001
@@ -78,7 +79,8 @@ services:
       read_only: false
       bind: {create_host_path: false}
     healthcheck:
-      test: [CMD, python, -c, 'from urllib.request import urlopen; urlopen(''http://127.0.0.1:9094/health'')']
+      test: [CMD, python, -c, 'import os; os.environ[''no_proxy''] = ''*''; from urllib.request import
+          urlopen; urlopen(''http://127.0.0.1:9094/health'')']
       interval: 10s
       start_period: 60s
     depends_on: *id001
@@ -106,7 +108,8 @@ services:
       read_only: false
       bind: {create_host_path: false}
     healthcheck:
-      test: [CMD, python, -c, 'from urllib.request import urlopen; urlopen(''http://127.0.0.1:9094/health'')']
+      test: [CMD, python, -c, 'import os; os.environ[''no_proxy''] = ''*''; from urllib.request import
+          urlopen; urlopen(''http://127.0.0.1:9094/health'')']
       interval: 10s
       start_period: 60s
     depends_on: *id001
@@ -117,12 +120,14 @@ services:
     command: [coldframe, deploy, run, /operator, --superlink, 'superlink:8000', --config, /operator/run.toml,
       --resume]
     user: ${COLDFRAME_USER:-1000:1000}
-    restart: on-failure:3
+    restart: 'no'
     init: true
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ['no-new-privileges:true']
+    entrypoint: [sh, -c, 'for try in 1 2 3 4; do "$$@"; code=$$?; [ $$code -gt 128 ] || break; done; exit
+        $$code', sh]
     working_dir: /runs
     environment: {COLDFRAME_TIMEOUT: '${COLDFRAME_TIMEOUT:-900}'}
     volumes:
@@ -157,8 +162,8 @@ services:
       bind: {create_host_path: false}
     ports: ['${COLDFRAME_BIND:-127.0.0.1}:${COLDFRAME_PORT:-8000}:8000']
     healthcheck:
-      test: [CMD, python, -c, 'from urllib.request import urlopen; urlopen(''https://127.0.0.1:8000/health'',
-          context=__import__(''ssl'').create_default_context(cafile=''/link/ca.crt''))']
+      test: [CMD, python, -c, 'import os; os.environ[''no_proxy''] = ''*''; from urllib.request import
+          urlopen; urlopen(''https://127.0.0.1:8000/health'', context=__import__(''ssl'').create_default_context(cafile=''/link/ca.crt''))']
       interval: 10s
       start_period: 60s
   source-1:
@@ -185,7 +190,8 @@ services:
       read_only: false
       bind: {create_host_path: false}
     healthcheck:
-      test: [CMD, python, -c, 'from urllib.request import urlopen; urlopen(''http://127.0.0.1:9094/health'')']
+      test: [CMD, python, -c, 'import os; os.environ[''no_proxy''] = ''*''; from urllib.request import
+          urlopen; urlopen(''http://127.0.0.1:9094/health'')']
       interval: 10s
       start_period: 60s
     depends_on: &id002
@@ -197,12 +203,14 @@ services:
     command: [coldframe, deploy, run, /operator, --superlink, 'idt-superlink:8000', --config, /operator/run.toml,
       --resume]
     user: ${COLDFRAME_USER:-1000:1000}
-    restart: on-failure:3
+    restart: 'no'
     init: true
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ['no-new-privileges:true']
+    entrypoint: [sh, -c, 'for try in 1 2 3 4; do "$$@"; code=$$?; [ $$code -gt 128 ] || break; done; exit
+        $$code', sh]
     working_dir: /runs
     environment: {COLDFRAME_TIMEOUT: '${COLDFRAME_TIMEOUT:-900}'}
     volumes:

@@ -21,8 +21,8 @@ def is_deployed(context: Context) -> bool:
     return "folder" in context.node_config or Path(sys.argv[0]).stem == "flwr-clientapp"
 
 
-def _refusal(message: Message, context: Context, reason: str) -> Message:
-    """The owner is told why. The server gets the same reply whatever the reason."""
+def _refusal(message: Message, context: Context, reason: str, told: str = "refused") -> Message:
+    """The owner is told why. The server learns only whether the round was charged."""
     from client.owner import owner_of
 
     if "folder" in context.node_config:
@@ -30,15 +30,18 @@ def _refusal(message: Message, context: Context, reason: str) -> Message:
             owner_of(str(context.node_config["folder"])).note_refusal(reason)
     else:
         print("refused: start a node with `coldframe deploy node`", file=sys.stderr)
-    return Message(Error(REFUSED, "refused"), reply_to=message)
+    return Message(Error(REFUSED, told), reply_to=message)
 
 
 def keep_cause(message: Message, context: Context, handler: Handler) -> Message:
     """The handler's reply or, if it fails in any way, a refusal."""
-    from client.policy import RefusalError
+    from client.policy import RefusalError, SpentError
+    from common.deployment import SPENT
 
     try:
         return handler(message, context)
+    except SpentError as error:
+        return _refusal(message, context, str(error), SPENT)
     except (RefusalError, InputError) as error:
         return _refusal(message, context, str(error))
     except Exception as error:

@@ -12,7 +12,8 @@ from client.cohort import Cohort, NodeData
 from client.hardware import compute_device
 from client.ledger import Charge, updating
 from client.owner import Owner, owner_of
-from client.policy import Policy, RefusalError, within_limits
+from client.policy import Policy, RefusalError, SpentError, within_limits
+from client.roster import checked_roster
 from client.training import check_cohort
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
@@ -37,7 +38,9 @@ def answer(message: Message, context: Context) -> Message:
     policy = owner.policy()
     request = policy.vetted(Request.model_validate(header["request"]), owner.folder)
     # The server says only where this node's users begin in its roster. Their ids stay here.
-    first = int(str(message.content.config_records["roster"]["first"]))
+    place = message.content.config_records["roster"]
+    first = int(str(place["first"]))
+    checked_roster(owner.folder, int(str(place["users"])))
     within_limits(first=(abs(first), request.plan.users))
     histories = replace(owner.histories, users=owner.histories.users + first)
     data = NodeData(histories, owner.public.seen_by(request.model).features)
@@ -46,12 +49,16 @@ def answer(message: Message, context: Context) -> Message:
     device = compute_device(context)
     _rehearse(data, request, arrays, device)
     _charge(owner, policy, request, str(header["run"])[:64], users - first)
-    if request.plan.budget.guaranteed:
-        cohort: Cohort = _SealedCohort(data, request, arrays, device, size)
-    else:
-        cohort = Cohort(data, request, arrays, device)
-    sent, _ = cohort.upload(SafeNoise())
-    return Message(pack({"upload": sent}, {}), reply_to=message)
+    try:
+        if request.plan.budget.guaranteed:
+            cohort: Cohort = _SealedCohort(data, request, arrays, device, size)
+        else:
+            cohort = Cohort(data, request, arrays, device)
+        sent, _ = cohort.upload(SafeNoise())
+        return Message(pack({"upload": sent}, {}), reply_to=message)
+    except Exception as error:
+        _log.exception("the upload failed")
+        raise SpentError(f"a charged round failed: {type(error).__name__}: {error}") from error
 
 
 def _checked_size(

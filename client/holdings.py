@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from client.owner import RATINGS_FILE, ROSTER_FILE
+from client.owner import RATINGS_FILE
+from client.roster import ROSTER_FILE
 from common.arrays import Texts
 from common.data.catalogue import positions
 from common.data.tables import Ratings

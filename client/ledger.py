@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from client.policy import POLICY_FILE, Policy, RefusalError
+from client.policy import POLICY_FILE, Policy, RefusalError, SpentError
 from common.arrays import Floats, Ints
 from common.errors import InputError
 from common.locks import exclusive, opened
@@ -63,7 +63,7 @@ class Ledger:
         if charge.epsilon is None:
             return
         if round_ <= previous:
-            raise RefusalError(f"round {round_ + 1} of this run was already answered")
+            raise SpentError(f"round {round_ + 1} of this run was already answered")
         if self.uploads[row].max(initial=0) > charge.uploads:
             raise RefusalError(f"the server asked for more than {charge.uploads} uploads a user")
         for name, spent in zip(("epsilon", "delta"), self.spent(), strict=True):

@@ -1,7 +1,9 @@
 """A node's folder: its owner's data, policy and ledger. No message has a say in where they are."""
 
+import codecs
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -9,19 +11,21 @@ from pathlib import Path
 import numpy as np
 
 from client.policy import Policy
+from client.roster import ROSTER_FILE, checked_roster
 from common.arrays import Texts
 from common.config.reading import ReadSettings
 from common.data.catalogue import positions
 from common.data.histories import Histories
 from common.data.reader import read_ratings
 from common.data.tables import Ratings
-from common.deployment import PUBLIC_FILE, Public
+from common.deployment import PUBLIC_FILE, Public, require_releasable
 from common.errors import InputError
 from common.storage import write_text
 from common.text import printable
 
-RATINGS_FILE, ROSTER_FILE, KEY_FILE = "ratings.csv", "roster.txt", "node.key"
+RATINGS_FILE, KEY_FILE = "ratings.csv", "node.key"
 REFUSAL_FILE = "last-refusal.txt"
+_OWN_FORM = ReadSettings(separator=",", decimal=".")
 
 
 @dataclass(frozen=True)
@@ -42,23 +46,43 @@ class Owner:
     def policy(self) -> Policy:
         return Policy.load(self.folder)
 
+    def check(self) -> None:
+        """Refuse bad data before joining, since a later refusal would tell the server of it."""
+        try:
+            policy = self.policy()
+            if self.is_source:
+                policy.require_small_default(len(self.ratings.user_ids))
+            else:
+                _ = self.histories
+        except InputError as error:
+            with suppress(OSError):
+                self._keep_refusal(str(error))
+            raise
+
     @cached_property
     def public(self) -> Public:
         return Public.load(self.folder)
 
     @cached_property
     def roster(self) -> Texts:
-        return read_roster(self.folder / ROSTER_FILE)
+        return checked_roster(self.folder)
 
     @cached_property
     def ratings(self) -> Ratings:
+        """Under the header that Coldframe writes, no row has a say in how another is read."""
         path = self.folder / RATINGS_FILE
         with path.open("rb") as file:
-            header_only = file.readline().startswith(b"user,item") and not file.read(1)
-        if header_only:  # Users with no data take part like any others.
+            header = file.readline().removeprefix(codecs.BOM_UTF8).strip()
+            is_empty = not any(line.strip() for line in file)
+        if is_empty and header.startswith(b"user,item"):  # Users with no data still take part.
             ids, rows = np.zeros(0, dtype=object), np.zeros(0, dtype=np.int32)
             return Ratings(ids, ids, rows, rows, np.zeros(0))
-        return read_ratings(path, ReadSettings())
+        is_own = header in (b"user,item", b"user,item,rating")
+        ratings = read_ratings(path, _OWN_FORM if is_own else ReadSettings())
+        require_releasable(
+            str(path), ratings.unreleasable_because
+        )
+        return ratings
 
     @cached_property
     def histories(self) -> Histories:
@@ -74,22 +98,15 @@ class Owner:
         return Histories.build(users, owners[kept], items[kept], values)
 
     def note_refusal(self, reason: str) -> None:
-        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(reason[:1000])}"
-        print(f"refused: {line}", file=sys.stderr, flush=True)
-        write_text(self.ledger / REFUSAL_FILE, line)
+        print(f"refused: {printable(reason[:1000])}", file=sys.stderr, flush=True)
+        self._keep_refusal(reason)
+
+    def _keep_refusal(self, reason: str) -> None:
+        if self.ledger.is_dir():
+            line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(reason[:1000])}"
+            write_text(self.ledger / REFUSAL_FILE, line)
 
 
 @lru_cache(maxsize=16)
 def owner_of(folder: str) -> Owner:
     return Owner(Path(folder))
-
-
-def read_roster(path: Path, encoding: str | None = None) -> Texts:
-    """The distinct user ids of a file with one on each line, sorted."""
-    try:
-        lines = path.read_text(encoding=encoding or "utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"the roster {path} cannot be read: {error}") from error
-    if not (ids := sorted({line.strip() for line in lines} - {""})):
-        raise InputError(f"the roster {path} is empty: it needs one user id on each line")
-    return np.array(ids, dtype=object)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from common.config.base import Settings, read_config_file
 from common.config.transfer import DomainSettings
+from common.errors import InputError
 from common.plugins import is_plugin
 from common.privacy.budget import Budget
 from common.privacy.safe_noise import SAFE_MECHANISMS
@@ -21,6 +22,10 @@ POLICY_FILE = "policy.toml"
 
 class RefusalError(Exception):
     """Why a node does not answer. It is for the owner, and never sent."""
+
+
+class SpentError(RefusalError):
+    """The round is in the ledger, so this node will never answer it."""
 
 
 class Policy(Settings):
@@ -79,7 +84,20 @@ class Policy(Settings):
             return settings.model_copy(update={"seed": None})
         # Only these reach a private release, so requests that agree on them can share one.
         kept = settings.model_dump(include={"epsilon", "dim", "rows", "users_over"})
-        return DomainSettings(**kept, delta=settings.delta or min(self.delta, 1e-5))
+        return DomainSettings(**kept, delta=settings.delta or self.default_delta)
+
+    @property
+    def default_delta(self) -> float:
+        """Of a source's release."""
+        return min(self.delta, 1e-5)
+
+    def require_small_default(self, users: int) -> None:
+        if self.default_delta * users >= 1:
+            raise InputError(
+                f"a source with {users:,} users needs a delta below {1 / users:.3g}, and its "
+                f"releases would have {self.default_delta:g}: give a round number such as "
+                f"{10.0 ** -(len(str(users)) + 1):g} as --budget-delta, or in {POLICY_FILE}"
+            )
 
     def _check_protection(self, budget: Budget) -> None:
         name = budget.privacy

@@ -23,10 +23,12 @@ from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAu
 from flwr.supercore.protobuf.client import ProtobufClientInterceptor
 from flwr.supercore.retry import make_simple_http_retry_invoker
 from flwr.supercore.runtime import RuntimeHttpClient
+from flwr.supernode import fleet_http_connection
 from flwr.supernode.cli.flower_supernode import flower_supernode
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
 from client.app import app, keep_cause
+from client.clock import CheckedSigning
 from client.owner import KEY_FILE, Owner, owner_of
 from client.policy import RefusalError
 from common.deployment import AUTHORITY_FILE, is_app_bundle
@@ -36,9 +38,10 @@ _POLL_SECONDS = 0.25
 
 def run_node(folder: Path, superlink: str, port: int, gpu: bool) -> NoReturn:
     """Serve until stopped. Any fault of the connection ends the process, to be restarted."""
+    os.umask(0o077)
     owner = owner_of(str(folder.resolve()))
-    owner.policy()
-    _ = owner.ratings if owner.is_source else owner.histories  # Bad data is refused before joining.
+    owner.check()
+    vars(fleet_http_connection)["NodeAuthHttpInterceptor"] = CheckedSigning
     secret = secrets.token_bytes(32)
     with tempfile.NamedTemporaryFile() as secret_file:
         secret_file.write(secret)

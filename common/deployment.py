@@ -14,11 +14,14 @@ from common.config.model import ModelSettings
 from common.data.catalogue import Catalogue
 from common.data.features import FeatureEncoder
 from common.data.histories import Scale
+from common.errors import InputError
 from common.storage import read_arrays, write_arrays
 from common.versions import __version__
 
 PUBLIC_FILE = "catalogue.safetensors"
 AUTHORITY_FILE = "ca.crt"
+SPENT = "spent"
+"""A refusal's reason when the node has charged the round, which must then not be asked again."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Public:
 
     catalogue: Catalogue
     scale: Scale
+    columns: tuple[str, ...] | None = None
+    """The item table's columns that the features come from. Version 1 did not store them."""
 
     def seen_by(self, model: ModelSettings) -> Catalogue:
         if model.item_features:
@@ -38,14 +43,22 @@ class Public:
         # Ids can be longer than a safetensors header may be.
         text = np.frombuffer(json.dumps(self.catalogue.header()).encode(), np.uint8)
         arrays = {"features": self.catalogue.features, "text": text}
-        header = {"scale": [self.scale.low, self.scale.high]}
+        header = {"scale": [self.scale.low, self.scale.high], "columns": self.columns}
         write_arrays(folder / PUBLIC_FILE, arrays, header, shared=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         arrays, header = read_arrays(folder / PUBLIC_FILE)
         catalogue = Catalogue.from_header(json.loads(arrays["text"].tobytes()), arrays["features"])
-        return cls(catalogue, Scale(*header["scale"]))
+        columns = header.get("columns")
+        return cls(catalogue, Scale(*header["scale"]), None if columns is None else tuple(columns))
+
+
+def require_releasable(name: str, unreleasable_because: tuple[str, ...]) -> None:
+    """A node cannot tell the server that its epsilon does not hold, so such data is refused."""
+    if unreleasable_because:
+        reasons = "; ".join(unreleasable_because)
+        raise InputError(f"no epsilon would hold for a deployment on {name}: {reasons}")
 
 
 def app_bundle() -> bytes:

@@ -1,5 +1,6 @@
 """The ServerApp of a deployment. It has the public inputs and the uploads, and no ratings."""
 
+import itertools
 import secrets
 import shutil
 import sys
@@ -23,6 +24,7 @@ from common.models.base import Centralised
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.plugins import is_plugin
+from common.privacy.delta import chosen_delta
 from common.privacy.planning import make_plan
 from common.privacy.safe_noise import SAFE_MECHANISMS, SafePlan
 from common.privacy.statement import SEEDED, UNPROTECTED, Statement
@@ -84,6 +86,7 @@ def _deployable(settings: TrainConfig) -> TrainConfig:
 
 
 def _plan(settings: TrainConfig, features: np.ndarray, users: int) -> SafePlan:
+    chosen_delta(settings.delta, users, declared=True)
     size = Layout.of(build_model(settings), features, users).size
     sizes = (users, len(features), size, public_seed(settings.seed))
     plan = make_plan(settings, *sizes)
@@ -104,20 +107,21 @@ class _Loop(RoundLoop):
 
 @dataclass
 class _Sender:
-    """The round loop's way to the nodes. `firsts` is where each one's users begin in the roster."""
+    """The round loop's way to the nodes. `places` is where each one's users are in the roster."""
 
     strategy: MetaStrategy
     gatherer: Gatherer
-    firsts: Mapping[int, int]
+    places: Mapping[int, range]
     loop: RoundLoop
 
     def __call__(self, grid: Grid, messages: Iterable[Message]) -> Iterator[Message]:
         asked = {message.metadata.dst_node_id: message for message in messages}
         shapes = {node: self.strategy.expected_shape(node) for node in asked}
         if self.strategy.plan.budget.central:  # A node with nobody sampled is charged too.
-            asked |= {node: self._empty(node) for node in self.firsts if node not in asked}
+            asked |= {node: self._empty(node) for node in self.places if node not in asked}
         for node, message in asked.items():
-            message.content["roster"] = ConfigRecord({"first": self.firsts[node]})
+            place = self.places[node]
+            message.content["roster"] = ConfigRecord({"first": place.start, "users": len(place)})
 
         def check(reply: Message) -> bool:
             return _is_upload(reply, shapes.get(reply.metadata.src_node_id))
@@ -152,7 +156,8 @@ def _serve(
     hosting = Hosting([*nodes.values()], homes, {"run": stored["name"]})
     strategy = MetaStrategy(settings, plan, catalogue.features, hosting)
     loop, gatherer = _Loop(strategy, run.work), Gatherer(nodes, timeout, run.work / "faults")
-    firsts = dict(zip(hosting.nodes, (np.cumsum(sizes) - sizes).tolist(), strict=True))
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    places = dict(zip(hosting.nodes, itertools.starmap(range, edges), strict=True))
 
     def report(record: Record) -> None:
         line = f"round {record['round']}/{plan.rounds}: {record['uploads']:,} uploads"
@@ -161,7 +166,7 @@ def _serve(
             gatherer.await_nodes(grid)
 
     gatherer.await_nodes(grid)
-    trained = loop.run(grid, report, _Sender(strategy, gatherer, firsts, loop))
+    trained = loop.run(grid, report, _Sender(strategy, gatherer, places, loop))
     uploads = sum(record["uploads"] for record in loop.records)
     if not uploads and not plan.budget.central:
         raise RunError("no upload arrived in any round, so there is no model")
@@ -212,17 +217,20 @@ def _statement(plan: SafePlan) -> Statement:
 
 def describe(summary: Mapping[str, Any]) -> str:
     data, lost = summary["data"], summary["rounds_lost"]
-    faults = [
+    missed = [
         f"{name} {fault} in {count}"
         for name, counts in summary["faults"].items()
         for fault, count in counts.items()
     ]
+    missed += [f"every node in {lost}"] if lost else []
+    if dropout := summary["settings"].get("dropout"):
+        missed.append(f"users by dropout={dropout:g} in all")
     facts = {
         "Deployed": f"{data['users']:,} users on {data['nodes']} nodes, {data['items']:,} items",
         "Training": f"{summary['rounds']} rounds{f' ({lost} lost to a restart)' if lost else ''}, "
         f"{summary['client_updates']:,} uploads of {summary['bytes_per_upload']:,} bytes",
         "Trained": summary["trained"],
-        "Missed": f"{', '.join(faults)} of the rounds" if faults else "nothing",
+        "Missed": f"{', '.join(missed)} of the rounds" if missed else "nothing",
         "Scores": "none leave a node: its owner can run `coldframe evaluate` there",
     }
     return labelled(facts | Statement(**summary["privacy"]).facts())

@@ -4,19 +4,23 @@ import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 
 import httpx
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from common.errors import RunError
+from common.deployment import SPENT
+from common.errors import DiskFullError, NothingSpentError, RunError
 from common.messages import REFUSED
 from common.storage import read_json, write_json
 
 _POLL_SECONDS = 0.25
 # Flower keeps a killed node out for up to 60 s, and the node then has to start.
 _GRACE_SECONDS = 90.0
+_ALL_REFUSED = "every node refused: `coldframe ledger NODE` tells its owner why"
 
 Check = Callable[[Message], bool]
 
@@ -49,34 +53,51 @@ class Gatherer:
             time.sleep(_POLL_SECONDS)
 
     def exchange(self, grid: Grid, messages: Iterable[Message], check: Check) -> Iterator[Message]:
-        """Yield the replies that pass `check`. Each is taken as it comes, before it expires."""
-        online, waiting = set(grid.get_node_ids()), {}
+        """Yield the replies that pass `check`. Each is taken as it comes, before it expires.
+
+        Once every node that is online has refused, raise RunError: NothingSpentError if no node
+        can have charged this exchange, which then leaves no trace in `faults`.
+        """
+        online, waiting, before = set(grid.get_node_ids()), {}, deepcopy(self.faults)
         for message in messages:
             node, message.metadata.ttl = message.metadata.dst_node_id, self._timeout
             if node in online and (pushed := [*filter(None, grid.push_messages([message]))]):
                 waiting[node] = (pushed[0], message.metadata.created_at + self._timeout)
             else:
                 self._note(node, "absent")
+        spent = False
         while waiting:
             for node, (message_id, deadline) in [*waiting.items()]:
                 if (outcome := _outcome(grid, node, message_id, deadline, check)) is None:
                     continue
                 del waiting[node]
+                self._refusing.discard(node)
+                # A reply that is late or lost may well have been charged.
+                spent |= outcome != "refused"
                 if isinstance(outcome, str):
                     self._note(node, outcome)
                 else:
-                    self._refusing.discard(node)
                     yield outcome
             time.sleep(_POLL_SECONDS if waiting else 0)
-        if self._refusing >= self._names.keys() - self._absent:
-            raise RunError("every node refused: `coldframe ledger NODE` tells its owner why")
+        if not self._refusing >= online & self._names.keys():
+            return
+        if spent:
+            raise RunError(_ALL_REFUSED)
+        self.faults = before
+        self._save()
+        cause = _ALL_REFUSED if self._refusing else "no node is connected"
+        raise NothingSpentError(f"{cause}. The round cost nothing, and --resume asks it again")
 
     def _note(self, node: int, fault: str) -> None:
         print(f"warning: no upload from {self._names[node]}: {fault}", file=sys.stderr, flush=True)
         self.faults[self._names[node]][fault] += 1
-        if fault == "refused":
+        if fault in ("refused", "failed"):
             self._refusing.add(node)
-        write_json(self._record, {"faults": self.faults})
+        self._save()
+
+    def _save(self) -> None:
+        with suppress(DiskFullError):  # The count is not worth a charged round.
+            write_json(self._record, {"faults": self.faults})
 
 
 def _outcome(
@@ -92,7 +113,7 @@ def _outcome(
     except Exception:  # A node's bytes can break Flower's parsing, or ours, in any way.
         return "malformed"
     if reply and reply.error.code == REFUSED:
-        return "refused"
+        return "failed" if reply.error.reason == SPENT else "refused"
     if time.time() > deadline:
         return "late"
     return "absent" if reply else None

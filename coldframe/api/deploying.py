@@ -1,10 +1,8 @@
 """`coldframe.deploy`: set a deployment up, run it under Docker, and read a node's ledger."""
 
-import itertools
 import json
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,44 +10,50 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import tomli_w
-import yaml
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from client.ledger import Ledger
-from client.owner import Owner
-from coldframe.deployment import compose, folders
-from coldframe.deployment.operating import profile_of, run_settings
+from client.owner import KEY_FILE, Owner
+from client.roster import CARD_FILE, ROSTER_FILE, checked_roster
+from coldframe.deployment import choosing, compose, folders
+from coldframe.deployment.access import hand_over
+from coldframe.deployment.choosing import profile_of
+from coldframe.deployment.containers import run_containers
+from coldframe.deployment.intake import NOBODY, declared_roster, read_holdings
 from coldframe.deployment.settings import HOST_PATTERN, OwnerSettings, SetupSettings
-from common.config.base import read_config_file
-from common.data.reader import read_dataset
+from common.data.roster import read_id_lines
 from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
 from common.errors import InputError, RunError
-from common.runs import RunFolder
-from common.storage import read_json, write_text
-from server.members import Member, read_members, write_members
+from common.locks import exclusive
+from common.privacy.delta import require_small
+from common.storage import read_json
+from server.members import MEMBERS_FILE, Member, read_members, write_members
 
 if TYPE_CHECKING:
     from coldframe.api.runs import Run
     from coldframe.api.transferring import TransferRun
 
 Place = str | Path
-_STANDARD_ERROR = 2
 
 
 def init(folder: Place | None = None, **options: Any) -> Path:
-    """Make the keys, a folder for each party and the compose files. Other options are the run's."""
+    """Make the keys, the parties' folders and the compose files. Other options are the runs'."""
     setup, values = _divided(options)
     path = _folder(folder, setup)
-    run_settings(setup.profile, values)
+    if choosing.run_settings(setup.profile, values).resume:
+        raise InputError(f"nothing to resume: {path} is not set up")
     with folders.creating(path) as draft:
         folders.write_federation(draft, setup)
+        choosing.keep_defaults(draft / "operator", values)
         _choose_run(draft, values)
     return path
 
 
 def up(folder: Place | None = None, *, gpu: bool = False, **options: Any) -> "Run | TransferRun":
-    """Set the folder up if it is new, start its containers, run once, and stop them."""
+    """Set the folder up if it is new, start its containers, run once, and stop them.
+
+    The run has the options that the folder was set up with, under those given here.
+    """
     from coldframe.api.runs import load
 
     setup, values = _divided(options)
@@ -60,12 +64,12 @@ def up(folder: Place | None = None, *, gpu: bool = False, **options: Any) -> "Ru
         raise InputError(f"option {min(stray)}: {path} is already set up, so leave it out")
     elif "profile" in setup.model_fields_set and setup.profile != profile_of(path / "operator"):
         raise InputError(f"option profile={setup.profile}: {path} has the other profile")
-    else:
-        _choose_run(path, values)
-    if not shutil.which("docker"):
-        raise RunError(f"{path} is set up, but docker is not installed")
-    _run_containers(path, gpu)
-    return load(path / "runs" / read_config_file(path / "operator" / "run.toml")["out"])
+    with exclusive(path, refusal=f"{path} is in use by a run that is still going"):
+        name = _choose_run(path, values)
+        if not shutil.which("docker"):
+            raise RunError(f"{path} is set up, but docker is not installed")
+        run_containers(path, profile_of(path / "operator"), gpu)
+    return load(path / "runs" / name)
 
 
 def join(folder: Place, *, public: Place, superlink: str, name: str, **options: Any) -> Path:
@@ -77,13 +81,13 @@ def join(folder: Place, *, public: Place, superlink: str, name: str, **options: 
         raise InputError(f"--public {public}: expected the operator's folder public/")
     if "data" not in settings.model_fields_set:
         raise InputError("option data is required")
-    dataset, roster = read_dataset(settings.data, settings), np.zeros(0, dtype=object)
+    dataset, roster = read_holdings(settings.data, settings), NOBODY
     if (given / PUBLIC_FILE).exists():
-        roster = folders.checked_roster(dataset, Public.load(given), settings)
+        roster = declared_roster(dataset, Public.load(given))
     with folders.creating(path) as draft:
         folders.write_node(draft, given, settings, dataset, roster, name)
         folders.write_compose(draft, {"node": folders.this_host().node(".", superlink)})
-    return path / folders.CARD_FILE
+    return path / CARD_FILE
 
 
 def admit(folder: Place, card: Place) -> str:
@@ -101,6 +105,7 @@ def admit(folder: Place, card: Place) -> str:
         raise InputError(f"{card} is for a deployment of the other profile")
     for part in ("link", "operator"):
         write_members(path / part, [*members, member])
+        hand_over(path / part / MEMBERS_FILE)
     return member.name
 
 
@@ -116,7 +121,8 @@ def ledger(node: Place) -> pd.DataFrame:
         "delta_spent": deltas,
         "unprotected_uploads": book.uploads[unprotected].sum(axis=0),
     }
-    users = dict.fromkeys([*(["every user"] if owner.is_source else owner.roster), *book.users])
+    listed = ["every user"] if owner.is_source else [*read_id_lines(owner.folder / ROSTER_FILE)]
+    users = dict.fromkeys([*listed, *book.users])
     frame = pd.DataFrame(columns, index=book.users).reindex([*users], fill_value=0)
     frame.insert(2, "epsilon_left", (owner.policy().epsilon - frame["epsilon_spent"]).clip(lower=0))
     return frame.rename_axis("user").reset_index()
@@ -136,39 +142,20 @@ def _folder(folder: Place | None, setup: SetupSettings) -> Path:
     return Path(folder or f"deployment/{setup.profile}").expanduser().absolute()
 
 
-def _choose_run(folder: Path, values: Mapping[str, Any]) -> None:
-    """The operator's container always resumes, so a new run needs a name not yet used."""
-    file, runs = folder / "operator" / "run.toml", folder / "runs"
-    chosen = run_settings(profile_of(folder / "operator"), values).given()
-    if chosen.pop("resume", False):
-        name = chosen.get("out") or (read_config_file(file)["out"] if file.exists() else "")
-        if not RunFolder(runs / name).begun and not (runs / f".{name}.sources").exists():
-            raise InputError(f"--resume: {runs} has no run {name} to continue")
-        stored = read_config_file(file)
-        chosen = (stored if stored["out"] == name else {}) | chosen | {"out": name}
-    else:
-        names = (f"run-{number}" for number in itertools.count(1))
-        name = chosen.setdefault("out", next(n for n in names if not (runs / n).exists()))
-        if not re.fullmatch(r"\w[\w.-]*", name) or (runs / name).exists():
-            raise InputError(f"option out={name!r}: expected a new name for a folder in {runs}")
-    write_text(file, tomli_w.dumps(chosen), shared=True)
-
-
-def _run_containers(folder: Path, gpu: bool) -> None:
-    profile = profile_of(folder / "operator")
-    files = [compose.FILE, compose.GPU_FILE] if gpu else [compose.FILE]
-    base = ["docker", "compose", *(f"--file={folder / f}" for f in files), f"--profile={profile}"]
-    operator = compose.OPERATORS[profile]
-    others = yaml.safe_load((folder / compose.FILE).read_bytes())["services"].keys() - {operator}
-    try:
-        if subprocess.call([*base, "up", "--detach", *sorted(others)], stdout=_STANDARD_ERROR):
-            raise RunError("`docker compose up` failed, for the reason above")
-        # The caller prints the result, with its path on this host.
-        run = [*base, "run", "--rm", "--no-deps", "-T", operator]
-        if code := subprocess.call(run, stdout=subprocess.DEVNULL):
-            raise (InputError if code == 2 else RunError)("the run failed, for the reason above")
-    finally:
-        subprocess.call([*base, "down"], stdout=_STANDARD_ERROR)
+def _choose_run(folder: Path, values: Mapping[str, Any]) -> str:
+    """Write the next run's options, once this host's nodes are known to fit. Returns its name."""
+    chosen, members = choosing.choose_run(folder, values), read_members(folder / "operator")
+    delta = chosen.get("delta", 0)
+    require_small(delta, sum(member.users for member in members))
+    for member in members:
+        if not (node := folder / member.name).joinpath(KEY_FILE).exists():
+            continue
+        if member.users:
+            checked_roster(node, member.users)
+        elif delta:
+            require_small(delta, len(Owner(node).ratings.user_ids))
+    choosing.write_options(folder / "operator" / choosing.RUN_FILE, chosen)
+    return str(chosen["out"])
 
 
 deploy = SimpleNamespace(init=init, up=up, join=join, admit=admit)

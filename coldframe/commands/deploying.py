@@ -79,7 +79,7 @@ def link(
     port: int = 8000,
 ) -> None:
     """Be the SuperLink."""
-    _stay_offline()
+    _stay_offline(f"127.0.0.1:{port}")
     from server.superlink import run_link
 
     run_link(folder, host, port)
@@ -92,7 +92,7 @@ def node(
     gpu: Gpu = False,
 ) -> None:
     """Be a SuperNode that runs the installed app under its owner's policy."""
-    _stay_offline()
+    _stay_offline(superlink)
     from client.supernode import run_node
 
     run_node(folder, superlink, port, gpu)
@@ -101,6 +101,7 @@ def node(
 @with_settings(Flags, _RUN_FLAGS)
 def run(
     values: dict[str, Any],
+    context: typer.Context,
     folder: Annotated[Path, typer.Argument(help="The deployment's folder operator/.")],
     superlink: SuperLink = "127.0.0.1:8000",
     timeout: Annotated[
@@ -108,11 +109,12 @@ def run(
     ] = 900,
 ) -> None:
     """Be the server: run once on a SuperLink that is up. Here --out is any folder."""
-    _stay_offline()
+    _stay_offline(superlink)
     from coldframe.api.runs import load
     from coldframe.deployment.operating import operate
 
-    result = load(operate(folder, superlink, timeout, values))
+    config = Path(file) if (file := context.params["config"]) else None
+    result = load(operate(folder, superlink, timeout, values, config))
     print(f"{result.describe()}\n\nRun folder: {result.path}")
 
 
@@ -156,6 +158,9 @@ def ledger(
     return print(labelled(facts) + (f"\n\n{runs}" if rows else ""))
 
 
-def _stay_offline() -> None:
+def _stay_offline(superlink: str) -> None:
     """Flower reads these when it is imported."""
+    from coldframe.deployment.proxies import bypass_proxy
+
     os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")
+    bypass_proxy(superlink)

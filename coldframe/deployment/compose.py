@@ -17,6 +17,8 @@ OPERATORS = {"metafrs": "server", "idt": "target"}
 CHECKOUT = Path(__file__).resolve().parents[2]
 
 Service = dict[str, Any]
+# A restart policy cannot tell a kill from a refusal, so a shell resumes after a signal alone.
+_RESUMING = 'for try in 1 2 3 4; do "$$@"; code=$$?; [ $$code -gt 128 ] || break; done; exit $$code'
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Host:
         services |= {name: self.node(f"{root}/{name}", address) | after_link for name in nodes}
         run = ["run", "/operator", "--superlink", address, "--config", "/operator/run.toml"]
         services[OPERATORS[profile]] = self._service([*run, "--resume"]) | {
-            "restart": "on-failure:3",
+            "restart": "no",
+            "entrypoint": ["sh", "-c", _RESUMING, "sh"],
             "working_dir": "/runs",
             "environment": {"COLDFRAME_TIMEOUT": "${COLDFRAME_TIMEOUT:-900}"},
             "volumes": [
@@ -86,7 +89,8 @@ def _mount(source: str, target: str, *, writable: bool = False) -> dict[str, Any
 
 
 def _healthcheck(arguments: str) -> dict[str, Any]:
-    probe = f"from urllib.request import urlopen; urlopen({arguments})"
+    direct = "import os; os.environ['no_proxy'] = '*'"
+    probe = f"{direct}; from urllib.request import urlopen; urlopen({arguments})"
     return {"test": ["CMD", "python", "-c", probe], "interval": "10s", "start_period": "60s"}
 
 

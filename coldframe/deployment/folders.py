@@ -4,8 +4,7 @@ import os
 import secrets
 import shutil
 import tempfile
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,25 +12,27 @@ import numpy as np
 
 from client.holdings import DEMO_HELD_OUT, ratings_frame, write_holdings
 from client.ledger import Ledger
-from client.owner import KEY_FILE, RATINGS_FILE, read_roster
+from client.owner import KEY_FILE, RATINGS_FILE
 from client.policy import Policy
+from client.roster import CARD_FILE, pin_roster
 from coldframe.deployment import compose, keys
+from coldframe.deployment.access import seal
+from coldframe.deployment.intake import NOBODY, check_source, declared_roster, read_holdings
 from coldframe.deployment.settings import OwnerSettings, SetupSettings
 from common.arrays import Texts
 from common.config.transfer import TransferConfig
-from common.data.catalogue import Catalogue, positions
+from common.data.catalogue import Catalogue
 from common.data.histories import Scale
-from common.data.reader import read_dataset, read_items, require_values
+from common.data.reader import read_dataset, read_items
 from common.data.tables import Dataset
 from common.data.writing import write_csv
-from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
+from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public, require_releasable
 from common.errors import InputError
 from common.storage import write_json
 from server.members import Member, write_members
 
-TARGET_FILE, CARD_FILE = "target.csv", "card.json"
+TARGET_FILE = "target.csv"
 _DEFAULT_NODES = 3
-_CONTAINER_USER = 1000
 
 
 @contextmanager
@@ -44,9 +45,7 @@ def creating(folder: Path) -> Iterator[Path]:
     try:
         (draft / ".gitignore").write_text("*\n")
         yield draft
-        if os.getuid() == 0:  # The containers do not run as root.
-            for path in (draft, *draft.rglob("*")):
-                os.chown(path, _CONTAINER_USER, _CONTAINER_USER)
+        seal(draft, shared=("public", AUTHORITY_FILE, PUBLIC_FILE, CARD_FILE))
         draft.replace(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -85,17 +84,18 @@ def _split_users(folder: Path, settings: SetupSettings) -> list[Member]:
     if settings.target or settings.source:
         raise InputError("options target and source are for --profile idt")
     nodes = _DEFAULT_NODES if settings.nodes is None else settings.nodes
-    dataset = read_dataset(settings.data, settings, items=settings.items) if nodes else None
+    dataset = read_holdings(settings.data, settings, settings.items) if nodes else None
     table = dataset.items if dataset else settings.items and read_items(settings.items, settings)
     scale = dataset.scale if dataset else settings.declared_scale()
     if not table or not scale:
         lacking = "rating scale: give --scale, as in 1:5" if table else "catalogue: give --items"
         raise InputError(f"a deployment never reads off the ratings its public {lacking}")
-    public = Public(Catalogue.of(table), Scale(*scale))
+    require_releasable("the item table", table.unreleasable_because)
+    public = Public(Catalogue.of(table), Scale(*scale), table.columns)
     public.save(folder / "public")
     if dataset is None:
         return []
-    roster = checked_roster(dataset, public, settings)
+    roster = declared_roster(dataset, public)
     if nodes > len(roster):
         raise InputError(f"option nodes={nodes}: the roster has only {len(roster)} users")
     return [
@@ -114,39 +114,10 @@ def _split_domains(folder: Path, settings: SetupSettings) -> list[Member]:
         raise InputError("option source repeats a source, whose users would pay for two releases")
     return [
         write_node(
-            folder / f"source-{at}", folder / "public", settings, read_dataset(one, settings)
+            folder / f"source-{at}", folder / "public", settings, read_holdings(one, settings)
         )
         for at, one in enumerate(domains.sources, 1)
     ]
-
-
-def checked_roster(dataset: Dataset, public: Public, settings: OwnerSettings) -> Texts:
-    """The given roster, once the ratings are known to fit it and the public inputs."""
-    ratings, scale = dataset.ratings, public.scale
-    require_values(ratings, dataset.name)
-    assert ratings.values is not None
-    if not scale.low <= ratings.values.min() <= ratings.values.max() <= scale.high:
-        raise InputError(f"{dataset.name} has ratings off the scale {scale.low:g}:{scale.high:g}")
-    if not settings.roster and not dataset.synthetic:
-        raise InputError(
-            "a deployment never reads off the ratings who its users are: give --roster, a file "
-            "with one user id on each line"
-        )
-    roster = ratings.user_ids
-    if settings.roster:
-        roster = read_roster(Path(settings.roster).expanduser(), settings.encoding)
-    _warn_of_unlisted(ratings.user_ids, roster, "users", "roster")
-    _warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
-    return roster
-
-
-def _warn_of_unlisted(ids: Texts, listed: Texts, noun: str, listing: str) -> None:
-    unlisted = ids[positions(ids, listed) < 0]
-    if len(unlisted) == len(ids):
-        raise InputError(f"the {listing} has none of the ratings' {noun}, such as {ids[0]!r}")
-    if len(unlisted):
-        count = f"{len(unlisted):,} {noun}, such as {unlisted[0]!r},"
-        warnings.warn(f"{count} are not in the {listing}: their ratings are unused", stacklevel=2)
 
 
 def write_node(
@@ -154,22 +125,25 @@ def write_node(
     public: Path,
     settings: OwnerSettings,
     dataset: Dataset,
-    roster: Sequence[str] | Texts = (),
+    roster: Texts = NOBODY,
     name: str | None = None,
 ) -> Member:
     """Without a roster, the node is a source for transfer."""
     (folder / "ledger").mkdir(parents=True)
     Ledger().save(folder / "ledger")
     limits = {"epsilon": settings.budget, "delta": settings.budget_delta}
-    Policy.build(limits | settings.model_dump(include={"least_noise", "allow"})).save(folder)
+    policy = Policy.build(limits | settings.model_dump(include={"least_noise", "allow"}))
+    policy.save(folder)
     shutil.copy(public / AUTHORITY_FILE, folder)
     if len(roster):
         shutil.copy(public / PUBLIC_FILE, folder)
         share = (
             DEMO_HELD_OUT * dataset.synthetic if settings.held_out is None else settings.held_out
         )
-        write_holdings(folder, dataset.ratings, np.asarray(roster, dtype=object), share)
+        write_holdings(folder, dataset.ratings, roster, share)
+        pin_roster(folder)
     else:
+        check_source(dataset, policy)
         write_csv(ratings_frame(dataset.ratings, rated=False), folder / RATINGS_FILE)
     card = {"public_key": keys.write_node_key(folder / KEY_FILE), "users": len(roster)}
     member = Member.build(card | {"name": name or folder.name})

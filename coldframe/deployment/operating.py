@@ -7,12 +7,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from coldframe.deployment.settings import Profile
-from common.config.base import EngineSettings
-from common.config.train import DataSettings, TrainConfig
+from coldframe.deployment import choosing
+from common.config.base import read_config_file
+from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
 from common.consent import allow, require_allowed
-from common.deployment import PUBLIC_FILE
 from common.errors import InputError, RunError
 from common.plugins import anchored, is_plugin
 from common.runs import RunFolder
@@ -23,40 +22,62 @@ if TYPE_CHECKING:
 
 _RETRY_SECONDS = 3
 _CODE = ("privacy", "method")
-_SIMULATED = {*DataSettings.model_fields, *EngineSettings.model_fields, "target", "source"}
 
 
-def profile_of(operator: Path) -> Profile:
-    return "metafrs" if (operator / PUBLIC_FILE).exists() else "idt"
+def operate(
+    folder: Path,
+    address: str,
+    timeout: float,
+    values: Mapping[str, Any],
+    config: Path | None = None,
+) -> Path:
+    """Run to the end, and return the run's folder. `timeout` is for a round, in seconds.
 
-
-def run_settings(profile: Profile, values: Mapping[str, Any]) -> TrainConfig | TransferConfig:
-    settings = (TrainConfig if profile == "metafrs" else TransferConfig).build(values)
-    if stray := _SIMULATED & values.keys():
-        raise InputError(f"option {min(stray)} has no meaning in a deployed run")
-    return settings
-
-
-def operate(folder: Path, address: str, timeout: float, values: Mapping[str, Any]) -> Path:
-    """Run to the end, and return the run's folder. `timeout` is for a round, in seconds."""
+    `config` is the file that `values` came from, if any.
+    """
     read_members(folder)
     if not 0 < timeout < 1e7:
         raise InputError(f"--timeout {timeout:g}: expected a number of seconds above 0")
-    out = Path(values.get("out") or time.strftime("runs/%Y%m%d-%H%M%S")).expanduser().absolute()
-    plugins = {key: anchored(str(values[key])) for key in _CODE if is_plugin(str(values.get(key)))}
-    settings = run_settings(profile_of(folder), {**values, **plugins, "out": out})
-    for file in plugins.values():
-        allow(file)
-    if settings.resume and (run := RunFolder(out)).begun:
-        settings = settings.build(run.settings() | settings.given())
-        require_allowed(*(str(settings.given().get(key)) for key in _CODE))
-    if settings.resume and RunFolder(out).finished:
+    values = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
+    resume, named = choosing.resumes(values), values.get("out")
+    if resume and not named:
+        raise InputError("--resume needs --out, the folder of the run to continue")
+    out = Path(named or time.strftime("runs/%Y%m%d-%H%M%S")).expanduser().absolute()
+    if resume and choosing.has_begun(out):
+        values = choosing.resumed_options(folder, out, _with_plugins(values))
+        require_allowed(*(str(values.get(key)) for key in _CODE))
+    elif _is_next_run(folder, config, named):
+        values, resume = _with_plugins(values), False
+    elif resume:
+        raise InputError(f"nothing to resume: no run has begun in {out}")
+    else:
+        values = _with_plugins(choosing.over_defaults(folder, values))
+    values |= {"out": out, "resume": resume}
+    settings = choosing.run_settings(choosing.profile_of(folder), values)
+    if resume and RunFolder(out).finished:
         return out
     if isinstance(settings, TrainConfig):
         _train(folder, address, timeout, settings)
     else:
         _transfer(folder, address, timeout, settings, out)
     return out
+
+
+def _is_next_run(folder: Path, config: Path | None, out: object) -> bool:
+    """Whether this is the run that `init` or `up` chose, which a container starts by resuming."""
+    file = folder / choosing.RUN_FILE
+    if config is None or config.resolve() != file.resolve():
+        return False
+    begun = choosing.has_begun(folder.resolve().parent / "runs" / str(out))
+    return out == read_config_file(file).get("out") and not begun
+
+
+def _with_plugins(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The operator has named these plug-ins, and so allows them."""
+    plugins = {key: anchored(str(values[key])) for key in _CODE if is_plugin(str(values.get(key)))}
+    for file in plugins.values():
+        allow(file)
+    return {**values, **plugins}
 
 
 def _train(folder: Path, address: str, timeout: float, settings: TrainConfig) -> None:
@@ -80,19 +101,22 @@ def _transfer(
     from coldframe.deployment.folders import TARGET_FILE
     from server.deployed_sources import gather_features
 
-    inbox, asked = out.with_name(f".{out.name}.sources"), settings.for_source()
+    inbox, asked = choosing.inbox_of(out), settings.for_source()
     if not read_members(folder):
         raise InputError(f"{folder} has no sources: add one with `coldframe deploy admit`")
-    if not RunFolder(out).begun:
+    options, begun = choosing.deployed_only(settings.given()), RunFolder(out).begun
+    if not begun:
         if not settings.resume:
             shutil.rmtree(inbox, ignore_errors=True)
+        inbox.mkdir(0o700, parents=True, exist_ok=True)
+        choosing.write_options(inbox / choosing.RUN_FILE, options)
 
         def gather(grid: "Grid", nodes: Mapping[str, int]) -> None:
             gather_features(grid, nodes, asked, inbox, timeout)
 
         _connected(folder, address, timeout, gather)
     sources = sorted(inbox.glob("[!.]*.features"))
-    options = {key: value for key, value in settings.given().items() if key not in _SIMULATED}
+    options["resume"] = settings.resume and begun
     transfer(folder / TARGET_FILE, sources, progress=True, **options)
     shutil.rmtree(inbox)
 

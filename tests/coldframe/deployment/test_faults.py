@@ -90,7 +90,8 @@ def test_a_restarted_server_skips_the_round_that_it_lost(wire, monkeypatch, erro
             grid.operate(**EVERYONE_THRICE)
         with pytest.raises(InputError, match="--resume"):
             grid.operate(**EVERYONE_THRICE)
-    run = coldframe.load(grid.operate(**EVERYONE_THRICE, seed=seed, resume=True))
+    resume = isinstance(error, KeyboardInterrupt)
+    run = coldframe.load(grid.operate(**EVERYONE_THRICE, seed=seed, resume=resume))
     assert [record["uploads"] for record in run.summary["curve"]] == [60, 0, 60]
     ledger = coldframe.ledger(grid.folder / "node-1")
     assert ledger["uploads"].tolist() == [3] * 30

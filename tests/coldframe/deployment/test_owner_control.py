@@ -99,7 +99,7 @@ def test_the_statement_says_when_noise_is_sampled_in_ordinary_floats(wire, priva
         ({"noise_multiplier": 0}, "lacks 'none'"),
         ({"noise_multiplier": 0.1}, "below least_noise"),
         ({"noise_multiplier": 0.21}, "past the budget of epsilon"),
-        ({"delta": 0.5}, "past the budget of delta"),
+        ({"delta": 1e-3}, "past the budget of delta"),
         ({"dim": 256}, "dim=256, past the limit"),
     ],
     ids=str,

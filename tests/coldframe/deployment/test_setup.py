@@ -54,7 +54,7 @@ def test_each_container_sees_only_its_own_data_and_keys(make, given):
         ({"items": None}, "give --items"),
         ({"scale": None}, "give --scale"),
         ({"roster": None}, "give --roster"),
-        ({"roster": __file__}, "the roster has none"),
+        ({"roster": __file__}, "the roster"),
         ({"nodes": 61}, "only 60 users"),
         ({"engine": "ray"}, "no meaning in a deployed run"),
         ({"epsilom": 1}, "did you mean 'epsilon'"),
@@ -100,7 +100,7 @@ def test_up_starts_runs_and_stops_even_after_a_failure(make, cli, tmp_path, monk
     assert (tmp_path / "calls").read_text().splitlines() == [
         "up --detach node-1 node-2 superlink",
         "run --rm --no-deps -T server",
-        "down",
+        "down --remove-orphans",
     ]
     chosen = tomllib.loads((folder / "operator" / "run.toml").read_text())
     assert chosen == {"epsilon": 2, "out": "run-2"}

@@ -1,0 +1,61 @@
+"""Reading an owner's data. A deployment refuses what would make a simulation unreleasable."""
+
+import warnings
+
+import numpy as np
+
+from client.policy import Policy
+from coldframe.deployment.settings import OwnerSettings
+from common.arrays import Texts
+from common.data.catalogue import positions
+from common.data.reader import read_dataset, require_values
+from common.data.tables import Dataset
+from common.deployment import Public, require_releasable
+from common.errors import InputError
+
+NOBODY: Texts = np.zeros(0, dtype=object)
+"""The roster of a source, which has none."""
+
+
+def read_holdings(data: str, settings: OwnerSettings, items: str | None = None) -> Dataset:
+    dataset = read_dataset(data, settings, items=items, roster=settings.roster)
+    require_releasable(dataset.name, dataset.ratings.unreleasable_because)
+    return dataset
+
+
+def declared_roster(dataset: Dataset, public: Public) -> Texts:
+    """The data's roster, once the ratings are known to fit it and the public inputs."""
+    ratings, scale = dataset.ratings, public.scale
+    require_values(ratings, dataset.name)
+    assert ratings.values is not None
+    if not scale.low <= ratings.values.min() <= ratings.values.max() <= scale.high:
+        raise InputError(f"{dataset.name} has ratings off the scale {scale.low:g}:{scale.high:g}")
+    if dataset.roster is None:
+        raise InputError(
+            "a deployment never reads off the ratings who its users are: give --roster, a file "
+            "with one user id on each line"
+        )
+    _warn_of_unlisted(ratings.user_ids, dataset.roster, "users", "roster")
+    _warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
+    return dataset.roster
+
+
+def check_source(dataset: Dataset, policy: Policy) -> None:
+    """Hold delta to the number of users now, since refusing a request would reveal that number."""
+    users = len(dataset.ratings.user_ids)
+    policy.require_small_default(users)
+    if policy.delta >= 1 / users:
+        warnings.warn(
+            f"--budget-delta {policy.delta:g} lets a target on another host ask for a delta of one "
+            f"over the {users:,} users of {dataset.name} or more, which protects nobody",
+            stacklevel=2,
+        )
+
+
+def _warn_of_unlisted(ids: Texts, listed: Texts, noun: str, listing: str) -> None:
+    unlisted = ids[positions(ids, listed) < 0]
+    if len(unlisted) == len(ids):
+        raise InputError(f"the {listing} has none of the ratings' {noun}, such as {ids[0]!r}")
+    if len(unlisted):
+        count = f"{len(unlisted):,} {noun}, such as {unlisted[0]!r},"
+        warnings.warn(f"{count} are not in the {listing}: their ratings are unused", stacklevel=2)
