@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from common.errors import InputError
+from common.runs import RunFolder
 from simulations.report.page import write_report
 
 
@@ -10,6 +11,7 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
     """Write report.html, figures/ and tables/, and return the page's path.
 
     They go in `out`. Its default is the folder itself, or for several folders `comparison`.
+    A file that no report wrote is never overwritten.
     """
     paths = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
     if not paths:
@@ -17,4 +19,7 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
     target = Path(out or (paths[0] if len(paths) == 1 else "comparison")).expanduser().resolve()
     if target.is_file():
         raise InputError(f"--out {target} is a file, not a folder")
+    for folder in (target, *target.parents):
+        if (run := RunFolder(folder.parent)).release == folder and run.begun:
+            raise InputError(f"--out {target}: no epsilon covers a report, so not in a release/")
     return write_report(paths, target, exports="all")

@@ -12,9 +12,10 @@ from simulations.report.points import (
     Estimate,
     Measure,
     Point,
-    group_points,
     measured,
     over_seeds,
+    picked_points,
+    tried_points,
     upper_bound,
 )
 from simulations.report.runs import Shown
@@ -53,8 +54,7 @@ class Comparison:
     """`references` name the scores that every run carries beside its own."""
 
     def __init__(self, runs: Sequence[Shown], references: Sequence[str]) -> None:
-        self.all_points = group_points(runs)
-        self.points = [point for point in self.all_points if point.runs[0].best]
+        self.all_points, self.points = tried_points(runs), picked_points(runs)
         self.runs = [run for point in self.points for run in point.runs]
         self.epsilons = sorted({point.epsilon for point in self.points if point.epsilon})
         self.splits = list({run.test_set: run for run in self.runs}.values())
@@ -143,21 +143,28 @@ class Comparison:
         def validation(run: Shown) -> Estimate | None:
             return measured(run.validation)
 
+        def picked(point: Point) -> str:
+            count, seeds = sum(run.best for run in point.runs), len(point.runs)
+            return "" if not count else "yes" if count == seeds else f"{count} of {seeds} seeds"
+
         columns = {f"validation {metric}": validation, f"test {metric}": test}
         rows = [
-            self.row(point, columns) | {"picked": "yes" * point.runs[0].best}
+            self.row(point, columns) | {"picked": picked(point)}
             for point in self.all_points
             if point.setting
         ]
         text = (
-            "At each ε the setting with the best mean score on validation data was picked, and "
-            "the rest of this page shows it. Test scores played no part."
+            "Each row is a mean over the seeds. Settings were picked at each ε by their score on "
+            "validation data, and the rest of this page shows the picks. Test scores played no "
+            "part."
         )
+        if self.splits[1:] and all(run.picked_by_split for run in self.runs):
+            text += " Each split has its own pick, made on its own validation data alone."
         charts = [self._along(axis, metric, validation) for axis in self.runs[0].tuned]
         return Section("Settings tried", text, charts, [Table.of("settings", rows)])
 
     def _along(self, axis: str, metric: str, validation: Measure) -> Chart | None:
-        """Each line at its largest epsilon, with the other tuned settings as they were picked.
+        """Each line at its largest epsilon, with the other tuned settings as most seeds picked.
 
         Settings share their splits, so an interval over the splits would say nothing of a gap.
         """
@@ -166,7 +173,7 @@ class Comparison:
                 point.runs[0].tuned[axis]: replace(score, margin=None)
                 for point in self.all_points
                 if point.label == best.label and point.runs[0].tuned.get(axis) is not None
-                if point.runs[0].tuned | {axis: 0} == best.runs[0].tuned | {axis: 0}
+                if point.runs[0].tuned | {axis: 0} == best.usual | {axis: 0}
                 if (score := point.of(validation))
             }
             for best in self.loosest

@@ -1,6 +1,7 @@
 """From folders of runs and sweeps to a report."""
 
 import re
+import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,9 +14,11 @@ from common.runs import RunFolder
 from common.storage import write_text
 from common.text import labelled
 from simulations.report.comparison import Section
+from simulations.report.files import write_files
 from simulations.report.provenance import (
     cost_facts,
     failures_section,
+    pick_notes,
     privacy_section,
     repeat_section,
 )
@@ -24,7 +27,6 @@ from simulations.report.ratings import rating_sections
 from simulations.report.runs import Shown
 from simulations.report.template import render
 
-PAGE = "report.html"
 Exports = Literal["none", "headline", "all"]
 """Which figures to write as files, at a third of a second each. Tables come with any."""
 
@@ -60,11 +62,9 @@ def write_report(folders: Sequence[Path], out: Path, *, exports: Exports) -> Pat
     names = dict.fromkeys(_data_name(found[0]) for found in groups)
     title = f"{', '.join(methods)} on {', '.join(names)}" if groups else "No trial finished"
     about = [_data_facts(groups[0])] if len(groups) == 1 else []
-    notes = [note for study in studies.values() for note in study["notes"]]
-    write_text(out / PAGE, render(title=title, about=about, notes=notes, parts=parts))
-    if exports != "none":
-        _export(parts, out, exports)
-    return out / PAGE
+    notes = [note for study in studies.values() for note in (*study["notes"], *pick_notes(study))]
+    page = render(title=title, about=about, notes=notes, parts=parts)
+    return write_files(out, page, {} if exports == "none" else _exported(parts, exports))
 
 
 def describe_study(folder: Path) -> str:
@@ -75,7 +75,9 @@ def describe_study(folder: Path) -> str:
         blocks += [part.heading, *(table.text() for table in first.tables if table)]
     heading = "Test scores, with 95% intervals (the experimenter's view: no epsilon covers them)"
     cost = labelled(cost_facts(*studies.values()))
-    return "\n\n".join(filter(None, [heading * bool(blocks), *blocks, cost]))
+    return "\n\n".join(
+        filter(None, [heading * bool(blocks), *blocks, *pick_notes(*studies.values()), cost])
+    )
 
 
 def _read(folders: Sequence[Path]) -> tuple[dict[str, list[Shown]], dict[str, dict[str, Any]]]:
@@ -93,6 +95,7 @@ def _read(folders: Sequence[Path]) -> tuple[dict[str, list[Shown]], dict[str, di
                 folder / "trials" / trial["name"],
                 tuned={axis: trial["axes"][axis] for axis in summary["tuned"]},
                 best=trial["best"],
+                picked_by_split="split" in trial,
             )
             for trial in summary["trials"]
             if not trial["error"]
@@ -135,6 +138,14 @@ def _data_facts(runs: Sequence[Shown]) -> str:
         f"{size} train on {ratings['train']:,} ratings of {data['items']:,} items; "
         f"{ratings['test']:,} test ratings (split: {data['split']})"
     )
+
+
+def _exported(parts: Sequence[Part], exports: Exports) -> dict[str, bytes]:
+    """The figures and tables, by their paths in the report's folder."""
+    with tempfile.TemporaryDirectory() as draft:
+        _export(parts, Path(draft), exports)
+        files = sorted(Path(draft).glob("*/*"))
+        return {path.relative_to(draft).as_posix(): path.read_bytes() for path in files}
 
 
 def _export(parts: Sequence[Part], out: Path, exports: Exports) -> None:

@@ -1,8 +1,8 @@
 """Runs grouped into points: one setting at one epsilon, over its seeds."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
@@ -67,7 +67,17 @@ class Point:
 
     @property
     def setting(self) -> str:
-        return spelled(self.runs[0].tuned)
+        """The tuned values. Where seeds differ in them, each with its number of seeds."""
+        counts = Counter(spelled(run.tuned) for run in self.runs).most_common()
+        if len(counts) == 1:
+            return counts[0][0]
+        return "; ".join(f"{text} ({count} of {len(self.runs)})" for text, count in counts)
+
+    @property
+    def usual(self) -> dict[str, Any]:
+        """The tuned values of most seeds."""
+        settings = [run.tuned for run in self.runs]
+        return max(settings, key=settings.count)
 
     @property
     def label(self) -> str:
@@ -77,11 +87,22 @@ class Point:
         return over_seeds(self.runs, measure)
 
 
-def group_points(runs: Sequence[Shown]) -> list[Point]:
+def tried_points(runs: Sequence[Shown]) -> list[Point]:
+    """A point for each setting, whether or not a sweep picked it."""
+    return _points(runs, lambda run: repr(run.tuned))
+
+
+def picked_points(runs: Sequence[Shown]) -> list[Point]:
+    """A point for a sweep's picks at each epsilon, which may differ from seed to seed."""
+    points = _points(runs, lambda run: (run.best, spelled(run.tuned) and run.path.parent))
+    return [point for point in points if point.runs[0].best]
+
+
+def _points(runs: Sequence[Shown], apart: Callable[[Shown], Hashable]) -> list[Point]:
     """By line in the order given, lines with a guarantee first, and along each by epsilon."""
-    groups: defaultdict[tuple[str, float | None, str, bool], list[Shown]] = defaultdict(list)
+    groups: defaultdict[tuple[str, float | None, Hashable], list[Shown]] = defaultdict(list)
     for run, line in zip(runs, _line_names(runs), strict=True):
-        groups[line, epsilon_level(run), repr(run.tuned), run.best].append(run)
+        groups[line, epsilon_level(run), apart(run)].append(run)
     order = {line: at for at, line in enumerate(dict.fromkeys(key[0] for key in groups))}
     points = [Point(line, epsilon, found) for (line, epsilon, *_), found in groups.items()]
     return sorted(points, key=lambda p: (p.epsilon is None, order[p.line], p.epsilon or 0))

@@ -6,7 +6,7 @@ from typing import Any
 
 from common.privacy.statement import rounded_up
 from simulations.report.comparison import Section
-from simulations.report.points import group_points, measured, upper_bound
+from simulations.report.points import measured, picked_points, upper_bound
 from simulations.report.runs import Shown
 from simulations.report.tables import Cell, Table
 
@@ -48,12 +48,24 @@ def cost_facts(study: Mapping[str, Any]) -> dict[str, str]:
     return facts
 
 
+def pick_notes(study: Mapping[str, Any]) -> list[str]:
+    """A sweep of version 1 made one pick for all its splits, and does not name them."""
+    trials, fixed = study["trials"], study["options"].get("split_seed", [])
+    several = len(fixed) > 1 or (not fixed and len({trial["seed"] for trial in trials}) > 1)
+    note = (
+        "This sweep picked its settings over all its splits at once, so a test rating may have "
+        "taken part in the pick. To pick split by split, with no new training, run its command "
+        "again or coldframe sweep --resume --out DIR"
+    )
+    return [note] if study["tuned"] and several and "split" not in trials[0] else []
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Section:
-    points = [point for runs in parts for point in group_points([r for r in runs if r.best])]
+    points = [point for runs in parts for point in picked_points(runs)]
     facts: list[tuple[str, Mapping[str, str]]] = [
         (f"All runs of {name}" if len(studies) > 1 else "All runs of the sweep", cost_facts(study))
         for name, study in studies.items()

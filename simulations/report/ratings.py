@@ -6,7 +6,7 @@ from typing import Any
 from common.metrics import NDCG_CUTOFF
 from simulations.report.charts import Chart, category_axis, lay_out
 from simulations.report.comparison import Comparison, Section
-from simulations.report.points import Estimate, Measure, measured, over_seeds
+from simulations.report.points import Estimate, Measure, Point, measured, over_seeds
 from simulations.report.runs import Shown, no_noise_scores
 from simulations.report.tables import Cell, Table
 
@@ -188,18 +188,18 @@ def _learning(shown: Comparison) -> Section | None:
 
 
 def _traffic(shown: Comparison) -> Section | None:
-    rows: list[dict[str, Cell]] = []
-    for point in shown.points:
-        if (run := point.runs[0]).summary["rounds"]:
-            summary, mean = run.summary, point.of(lambda run: measured(run.bytes_sent))
-            rows.append(
-                shown.row(point, {})
-                | {
-                    "bytes an upload": Estimate(summary["bytes_per_upload"], style=",.0f"),
-                    "bytes a user": measured(mean.value if mean else None, ",.0f"),
-                    "noise multiplier": measured(run.privacy.noise_multiplier or None, ".3g"),
-                    "what trains": summary["trained"],
-                }
-            )
+    def row(point: Point) -> dict[str, Cell]:
+        def mean(value: Callable[[Shown], float | None], style: str) -> Estimate | None:
+            found = point.of(lambda run: measured(value(run)))
+            return measured(found.value if found else None, style)
+
+        return shown.row(point, {}) | {
+            "bytes an upload": mean(lambda run: run.summary["bytes_per_upload"], ",.0f"),
+            "bytes a user": mean(lambda run: run.bytes_sent, ",.0f"),
+            "noise multiplier": mean(lambda run: run.privacy.noise_multiplier or None, ".3g"),
+            "what trains": "; ".join(dict.fromkeys(run.summary["trained"] for run in point.runs)),
+        }
+
+    rows = [row(point) for point in shown.points if point.runs[0].summary["rounds"]]
     text = "What the mean user uploads over the whole run, at 4 bytes a number."
     return Section("Bytes sent per user", text, tables=[Table.of("bytes", rows)]) if rows else None

@@ -21,6 +21,7 @@ class Shown:
     audit: dict[str, Any] | None = None
     tuned: dict[str, Any] = field(default_factory=dict)
     best: bool = True
+    picked_by_split: bool = True
 
     @classmethod
     def read(cls, path: Path, **picking: Any) -> Self:

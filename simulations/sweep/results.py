@@ -23,6 +23,7 @@ def trial_records(study: StudyFolder, grid: Grid, errors: Mapping[str, str]) -> 
             "name": trial.name,
             "axes": trial.axes,
             "seed": trial.seed,
+            "split": _split(trial),
             "reference": trial.reference,
             "best": trial.name in picked,
             "error": None if trial.name in runs else errors[trial.name],
@@ -35,17 +36,25 @@ def _finished(study: StudyFolder, names: set[str]) -> dict[str, Shown]:
     return {n: Shown.read(study.trial(n).path) for n in sorted(names) if study.trial(n).finished}
 
 
+def _split(trial: Trial) -> int:
+    """The seed of the trial's split."""
+    return int(trial.values.get("split_seed", trial.seed))
+
+
 def _picked(grid: Grid, runs: Mapping[str, Shown]) -> set[str]:
-    """At each epsilon, the trials of the setting whose mean over the seeds validates best."""
+    """At each epsilon and on each split, the trials of the setting that validates best.
+
+    Only seeds that share a split are pooled: one split validates on ratings that another tests.
+    """
     rivals: defaultdict[str, defaultdict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in grid.trials:
         if run := runs.get(trial.name):
-            fixed = [v for key, v in trial.axes.items() if key not in (*grid.tuned, "split_seed")]
+            fixed = [v for key, v in trial.axes.items() if key not in grid.tuned]
             setting = [trial.axes[axis] for axis in grid.tuned]
-            rivals[repr((fixed, epsilon_level(run)))][repr(setting)].append(trial)
+            rivals[repr((fixed, epsilon_level(run), _split(trial)))][repr(setting)].append(trial)
 
     def merit(trials: list[Trial]) -> tuple[int, float]:
-        # A mean over fewer splits is not comparable, so a setting that failed somewhere loses.
+        # A mean over fewer seeds is not comparable, so a setting that failed somewhere loses.
         scores = [runs[trial.name].validation for trial in trials]
         known = [score for score in scores if score is not None]
         return len(known), (-1 if grid.task == "train" else 1) * fmean(known or [0])

@@ -57,20 +57,57 @@ def test_the_command_gives_a_row_a_trial_and_gain_kept(cli, ratings, tmp_path):
     assert "Not covered  2 runs with no guarantee" in done.out
 
 
-def test_the_pick_follows_validation_and_not_the_test(small_frame, tmp_path):
-    options = QUICK | {"privacy": "central", "epsilon": [1, 8], "rounds": [2, 3], "seeds": 2}
-    study = coldframe.sweep(small_frame, **options, out=tmp_path)
-    for row in study.results.itertuples():
-        summary = read_json(path := tmp_path / "trials" / row.trial / "summary.json")
-        favoured = row.rounds == (2 if row.epsilon == 1 else 3)
-        summary["validation_rmse"] = (0.5, 0.9)[row.seed] if favoured else 0.8
-        summary["metrics"]["rmse"] = 2.0 if favoured else 0.1
+def rigged(frame, out, validation, **options):
+    """A sweep whose trials validate as told, and test the worse the better they validate."""
+    options = QUICK | {"privacy": "central", "rounds": [2, 3], "seeds": 3, "out": out} | options
+    for row in coldframe.sweep(frame, **options).results.itertuples():
+        summary = read_json(path := out / "trials" / row.trial / "summary.json")
+        summary["validation_rmse"] = validation(row)
+        summary["metrics"]["rmse"] = 3 - validation(row)
         write_json(path, summary)
-    again = coldframe.sweep(small_frame, **options, out=tmp_path)
-    best = again.results.query("best")
+    return coldframe.sweep(frame, **options)
+
+
+def three_rounds_win_on_average_but_lose_on_seed_0(row):
+    return 0.8 if row.rounds == 2 else (0.9, 0.1, 0.2)[row.seed]
+
+
+def test_each_split_picks_on_its_own_validation_ratings(small_frame, tmp_path):
+    study = rigged(small_frame, tmp_path, three_rounds_win_on_average_but_lose_on_seed_0)
+    assert study.results.query("best").sort_values("seed").rounds.tolist() == [2, 3, 3]
+    shown = pd.read_csv(tmp_path / "tables/accuracy.csv").query("run == 'central'")
+    assert shown.setting.tolist() == ["rounds=3 (2 of 3); rounds=2 (1 of 3)"]
+    assert shown.RMSE.item() == pytest.approx(3 - (0.8 + 0.1 + 0.2) / 3)
+    tried = pd.read_csv(tmp_path / "tables/settings.csv")
+    assert tried.picked.tolist() == ["1 of 3 seeds", "2 of 3 seeds"]
+    assert tried["validation RMSE"].tolist() == pytest.approx([0.8, 0.4])
+    assert "the choice of settings on validation data" in " ".join(study.describe().split())
+    assert "all its splits at once" not in study.describe()
+
+    summary = read_json(tmp_path / "summary.json")
+    for trial in summary["trials"]:  # As version 1 stored it.
+        del trial["split"]
+        trial["best"] = trial["axes"]["rounds"] == 3
+    write_json(tmp_path / "summary.json", summary)
+    assert "all its splits at once" in coldframe.report(tmp_path).read_text()
+    assert pd.read_csv(tmp_path / "tables/settings.csv").picked.fillna("").tolist() == ["", "yes"]
+
+
+def test_seeds_on_one_split_share_a_pick_at_each_epsilon(small_frame, tmp_path):
+    def validation(row):
+        return 0.8 if row.rounds == (3 if row.epsilon == 1 else 2) else (0.9, 0.1)[row.seed]
+
+    study = rigged(small_frame, tmp_path, validation, epsilon=[1, 8], seeds=2, split_seed=7)
+    best = study.results.query("best")
     assert list(zip(best.epsilon, best.rounds, strict=True)) == [(1, 2), (1, 2), (8, 3), (8, 3)]
-    assert pd.read_csv(tmp_path / "tables/accuracy.csv").RMSE[:2].tolist() == [2, 2]
-    assert "the choice of settings on validation data" in " ".join(again.describe().split())
+
+
+def test_splits_that_are_an_axis_pick_apart(small_frame, tmp_path):
+    def validation(row):
+        return 0.5 if row.rounds == row.split_seed else 0.9
+
+    best = rigged(small_frame, tmp_path, validation, seeds=1, split_seed=[2, 3]).results
+    assert best.best.tolist() == (best.rounds == best.split_seed).tolist()
 
 
 def test_a_failed_trial_is_reported_and_the_rest_go_on(cli, ratings, tmp_path):
@@ -165,8 +202,8 @@ def test_a_private_source_releases_once_for_each_epsilon(tmp_path):
     ]
     assert rows.groupby("epsilon").release.nunique().tolist() == [1, 1]
     assert rows.groupby("seed")["base_ndcg@10"].nunique().tolist() == [1, 1]
-    means = rows.groupby(["epsilon", "weight"])["validation_ndcg@10"].transform("mean")
-    assert (means == means.groupby(rows.epsilon).transform("max"))[rows.best].all()
+    picked = rows[rows.best].set_index(["epsilon", "seed"])["validation_ndcg@10"].sort_index()
+    assert picked.equals(rows.groupby(["epsilon", "seed"])["validation_ndcg@10"].max())
     assert coldframe.load(tmp_path / "trials" / rows.trial[0]).summary["privacy"]["releasable"]
     cost = study.summary["cost"]["all"]
     assert cost["count"] == 2
