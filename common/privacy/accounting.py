@@ -3,6 +3,7 @@
 The accounting libraries are slow to import, so each function imports what it needs.
 """
 
+import logging
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -75,9 +76,8 @@ def central_epsilon(events: Sequence[GaussianSteps], delta: float) -> float:
 def _subsampled_epsilon(events: tuple[GaussianSteps, ...], delta: float) -> float:
     """The privacy loss distribution's bound, on a grid sized by Opacus's looser Renyi bound."""
     from dp_accounting.pld import privacy_loss_distribution
-    from opacus.accountants import RDPAccountant
 
-    renyi = RDPAccountant()
+    renyi = _renyi_accountant()
     renyi.history = [(event.noise_multiplier, event.sample_rate, event.steps) for event in events]
     with warnings.catch_warnings(action="ignore"):  # about the range of orders
         loose = float(renyi.get_epsilon(delta, alphas=[1.1, 1.5, 2, 3, 5, 8, 16, 32, 128, 1024]))
@@ -94,6 +94,16 @@ def _subsampled_epsilon(events: tuple[GaussianSteps, ...], delta: float) -> floa
     )
     composed = reduce(lambda first, second: first.compose(second), losses)
     return min(loose, composed_epsilon(composed, steps, delta))
+
+
+def _renyi_accountant() -> Any:
+    """Importing Opacus configures the root logger, unless that has a handler at the time."""
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    try:
+        from opacus.accountants import RDPAccountant
+    finally:
+        logging.root.removeHandler(placeholder)
+    return RDPAccountant()
 
 
 def composed_epsilon(loss: Any, steps: int, delta: float) -> float:
