@@ -1,5 +1,6 @@
 """The ServerApp of a plain `flwr run .`: one whole experiment, from the run config."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from flwr.serverapp import Grid, ServerApp
 import client.app  # noqa: F401 - if a task imported it later, Flower could find it half made.
 from common.config.base import EngineSettings
 from common.errors import InputError, RunError
+from common.terminal import guard_output
 from server.nodes import identify_nodes
+from simulations.engines.local_only import CALLERS_HOME
 from simulations.engines.tasks import TASKS, load_task, settings_class
 from simulations.progress import progress_lines
 
@@ -18,10 +21,16 @@ app = ServerApp()
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
+    with guard_output():
+        _run_and_tell(grid, context.run_config)
+
+
+def _run_and_tell(grid: Grid, run_config: UserConfig) -> None:
     # Flower does not tell an app where it was started from, so say which folder counts.
     print(f"Relative paths start at {Path.cwd()}, where the SuperLink started.", file=sys.stderr)
     try:
-        run_experiment(grid, context.run_config)
+        _restore_home(grid)
+        run_experiment(grid, run_config)
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         raise error.with_traceback(None) from None  # Marks the run as failed in `flwr ls`.
@@ -40,6 +49,13 @@ def run_experiment(grid: Grid, run_config: UserConfig) -> None:
     folder = task.prepare(settings)
     task.serve(grid, folder, progress_lines(name))
     print(f"{task.describe(folder)}\nRun folder: {folder.resolve()}", flush=True)
+
+
+def _restore_home(grid: Grid) -> None:
+    """Once Ray has started under a temporary home folder, let `~` be the user's own again."""
+    if home := os.environ.get(CALLERS_HOME):
+        identify_nodes(grid)
+        os.environ["HOME"] = home
 
 
 def _check_federation(grid: Grid, settings: EngineSettings) -> None:

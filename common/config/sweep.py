@@ -29,9 +29,9 @@ class SweepSettings(StudySettings):
     """Audit each setting's first seed, for the report. A finished sweep can be given this later."""
     engine: Literal["ray", "local"] = "ray"
     """ray runs trials side by side; local runs them in turn, in this process."""
-    address: str | None = Field(None, pattern=r"^(auto|[^/\s]+:\d{1,5})$")
-    """HOST:PORT of a Ray cluster that this machine is in, or auto. Default: RAY_ADDRESS, or else a
-    private Ray on this machine."""
+    address: str | None = Field(None, pattern=r"^(auto|(ray://)?[^/\s]+:\d{1,5})$")
+    """HOST:PORT of a Ray cluster that this machine is in, ray://HOST:PORT, or auto. Default:
+    RAY_ADDRESS, or else a private Ray on this machine."""
     cpus: int | None = Field(None, ge=1, le=4096)
     """CPUs of this machine to use. Default: all that this process may."""
     cpus_per_trial: float = Field(1.0, ge=0.1)

@@ -1,33 +1,38 @@
-"""The ServerApp behind `--engine ray`: serves a prepared run and reports to its launcher."""
+"""The process behind `--engine ray`: Flower's Simulation Runtime, serving a prepared run.
+
+    python -m simulations.engines.launched JOB
+
+It calls the runtime as Flower's own `flwr-simulation` does, but under no SuperLink, whose port
+would let any account on the machine start a run. It reports to its launcher through a file.
+"""
 
 import importlib
 import json
+import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
+from flwr.simulation.run_simulation import _run_simulation
+from flwr.supercore.telemetry import EventType
 
 import client.app  # noqa: F401 - if a task imported it later, Flower could find it half made.
 from common.errors import InputError, RunError
 
-app = ServerApp()
 
+def _server_app(module: str, folder: Path, tell: Callable[..., None]) -> ServerApp:
+    app = ServerApp()
 
-@app.main()
-def main(grid: Grid, context: Context) -> None:
-    config = {key: str(value) for key, value in context.run_config.items()}
-    with Path(config["events"]).open("a", buffering=1, encoding="utf-8") as events:
+    def progress(done: int, total: int, note: str) -> None:
+        tell("progress", int(done), int(total), note)
 
-        def tell(*event: Any) -> None:
-            events.write(json.dumps(event) + "\n")
-
-        def progress(done: int, total: int, note: str) -> None:
-            tell("progress", int(done), int(total), note)
-
+    @app.main()
+    def serve(grid: Grid, context: Context) -> None:
         try:
-            importlib.import_module(config["module"]).serve(grid, Path(config["folder"]), progress)
+            importlib.import_module(module).serve(grid, folder, progress)
         except InputError as error:
             tell("refused", str(error))
             raise
@@ -36,3 +41,26 @@ def main(grid: Grid, context: Context) -> None:
             tell("failed", f"{kind}{error}", traceback.format_exc())
             raise
         tell("finished")
+
+    return app
+
+
+def main(job: dict[str, Any]) -> None:
+    with Path(job["events"]).open("a", buffering=1, encoding="utf-8") as events:
+
+        def tell(*event: Any) -> None:
+            events.write(json.dumps(event) + "\n")
+
+        try:
+            _run_simulation(
+                server_app=_server_app(job["module"], Path(job["folder"]), tell),
+                exit_event=EventType.FLWR_SIMULATION_RUN_LEAVE,
+                is_app=True,
+                **job["runtime"],
+            )
+        except Exception as error:
+            tell("ended", str(error.__cause__ or error))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

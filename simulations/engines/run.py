@@ -12,6 +12,7 @@ import torch
 
 from common.config.base import EngineSettings
 from common.errors import InputError
+from simulations.engines.cluster import check_cluster, cluster_address
 from simulations.engines.launcher import launch
 from simulations.engines.local import LocalGrid
 from simulations.engines.tasks import TASKS, TaskName, load_task
@@ -35,9 +36,10 @@ def check_engine(settings: EngineSettings) -> None:
     gpus, cpus = settings.gpus_per_node, settings.cpus_per_node
     if gpus > 1 and not gpus.is_integer():
         raise InputError(f"option gpus_per_node={gpus:g}: above 1 it must be a whole number")
-    elsewhere = os.environ.get("RAY_ADDRESS") or os.environ.get("RAY_OVERRIDE_RESOURCES")
-    if settings.engine == "ray" and elsewhere:
-        return  # Only Ray knows what it has.
+    if settings.engine == "ray":
+        check_cluster()
+        if cluster_address() or os.environ.get("RAY_OVERRIDE_RESOURCES"):
+            return  # Only Ray knows what it has.
     if gpus and gpus > torch.cuda.device_count():
         found = torch.cuda.device_count() or "no"
         raise InputError(f"option gpus_per_node={gpus:g}: torch finds {found} GPU on this machine")

@@ -1,24 +1,21 @@
-"""Runs one Flower app on a SuperLink of its own, then ends every process that this started.
+"""Runs a command, then ends every process that it started.
 
-    python supervisor.py HOME FEDERATION_CONFIG
+    python supervisor.py HOME LIFELINE COMMAND...
 
-It is a process apart so that it outlives a killed launcher, whose death it sees as the end of
-standard input. Anything written there also stops it. It leaves the run's status in HOME.
+It is a process apart so that it outlives a killed launcher, whose death it sees as the end of the
+pipe with the descriptor LIFELINE; it then removes HOME. Anything written there also stops it.
 """
 
 import ctypes
-import json
 import os
+import selectors
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -70,72 +67,25 @@ def _each(processes: set[psutil.Process], action: Callable[[psutil.Process], Non
             action(process)
 
 
-def _start_superlink(home: Path) -> psutil.Popen:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    connection = f'[superlink.own]\naddress = "127.0.0.1:{port}"\ninsecure = true\n'
-    (home / "config.toml").write_text(f'[superlink]\ndefault = "own"\n{connection}')
-    options = "--insecure --simulation --disable-runtime-dependency-installation --host 127.0.0.1"
-    return psutil.Popen(["flower-superlink", *options.split(), "--port", str(port)])
-
-
-def _listens_or_ended(superlink: psutil.Popen) -> bool:
-    """Asks the process and not the port, which another launch may have taken meanwhile."""
-    if superlink.poll() is not None:
-        return True
-    with suppress(psutil.Error):
-        return any(link.status == psutil.CONN_LISTEN for link in superlink.net_connections("tcp"))
-    return False
-
-
-def _run(home: Path, federation: str, wait_for: Callable[[Callable[[], bool]], None]) -> str:
-    """Run the app to its end, and return what Flower says of that end."""
-    for _ in range(3):
-        superlink = _start_superlink(home)
-        wait_for(partial(_listens_or_ended, superlink))
-        if superlink.poll() is None:
-            break
-    else:
-        return "the SuperLink did not start"
-    run = subprocess.Popen(["flwr", "run", "app", "--stream", "--federation-config", federation])
-    wait_for(lambda: run.poll() is not None or superlink.poll() is not None)
-    if superlink.poll() is not None:
-        return "the SuperLink ended"
-    # `flwr run` exits 0 whatever became of the run.
-    listing = subprocess.run(["flwr", "ls", "--format", "json"], capture_output=True, timeout=60)
-    runs = json.loads(listing.stdout).get("runs")
-    return (runs[0]["status-details"] or runs[0]["status"]) if runs else "the app was refused"
-
-
-def main(home: Path, federation: str) -> None:
-    family, stop, orphaned = Family(), threading.Event(), threading.Event()
-
-    def watch_launcher() -> None:
-        if not os.read(sys.stdin.fileno(), 1):
-            orphaned.set()
-        stop.set()
-
-    def wait_for(condition: Callable[[], bool]) -> None:
-        while not condition():
+def main(home: Path, lifeline: int, command: list[str]) -> int:
+    """The command's exit status, or 1 if it was stopped."""
+    family, launcher = Family(), selectors.DefaultSelector()
+    launcher.register(lifeline, selectors.EVENT_READ)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        process = subprocess.Popen(command)
+        while process.poll() is None and not launcher.select(0.1):
             if sys.platform != "linux":
                 family.living()
-            if stop.wait(0.2):
-                sys.exit()
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    threading.Thread(target=watch_launcher, daemon=True).start()
-    try:
-        status = _run(home, federation, wait_for)
-    except (OSError, ValueError, subprocess.SubprocessError) as error:
-        status = str(error)
+        return 1 if process.returncode is None else process.returncode
+    except OSError as error:
+        print(f"error: {command[0]}: {error.strerror}", file=sys.stderr)
+        return 127
     finally:
         family.end()
-        if orphaned.is_set():
+        if launcher.select(0) and not os.read(lifeline, 1):
             shutil.rmtree(home, ignore_errors=True)
-    if not orphaned.is_set():
-        (home / "status").write_text(status, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:]))

@@ -1,24 +1,17 @@
-"""Runs a sweep's jobs on Ray, then ends every process that this started.
+"""The process that runs a sweep's jobs on Ray.
 
-Like the engines' supervisor it is a process apart, which sees its launcher's death as the end of
-standard input. It reads the work from there, and writes one JSON line for each job that ends.
+It reads the work from standard input, and writes one JSON line for each job that ends.
 """
 
 import json
-import multiprocessing
 import os
 import pickle
-import shutil
-import signal
 import socket
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import ray
-
-from simulations.engines.supervisor import Family
 
 RETRIES = 3
 _LEAST_OBJECT_STORE = 100_000_000
@@ -59,21 +52,8 @@ def _drive(work: dict[str, Any], tell: Callable[..., None]) -> None:
         tell("ended", waiting.pop(done), error, node)
 
 
-def main(home: Path) -> None:
-    family = Family()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    try:
-        work = pickle.load(sys.stdin.buffer)
-        # Ray ends its driver when the raylet dies, so the driver cannot be the one to clean up.
-        multiprocessing.get_context("fork").Process(target=_report_on, args=(work,)).start()
-        os.dup2(2, 1)
-        sys.stdin.buffer.read()
-    finally:
-        family.end()
-        shutil.rmtree(home, ignore_errors=True)
-
-
-def _report_on(work: dict[str, Any]) -> None:
+def main() -> None:
+    work = pickle.load(sys.stdin.buffer)
     with os.fdopen(os.dup(1), "w", buffering=1) as events:
         os.dup2(2, 1)  # Whatever Ray prints goes to the log.
 
@@ -87,4 +67,4 @@ def _report_on(work: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -14,7 +14,7 @@ import torch
 
 from common.config.base import EngineSettings
 from common.errors import InputError, RunError
-from simulations.engines.launcher import federation_config, launch, private_environment
+from simulations.engines.launcher import federation, launch
 from simulations.engines.run import run_task
 from simulations.progress import no_progress
 
@@ -86,7 +86,9 @@ def test_a_failing_server_app_names_its_cause_and_leaves_no_process(tmp_path):
         pytest.param(signal.SIGKILL, None, marks=pytest.mark.slow),
     ],
 )
-def test_a_signal_leaves_no_process(tmp_path, stop, message):
+def test_a_run_is_private_and_a_signal_leaves_no_process(
+    tmp_path, stop, message, assert_private_ray
+):
     (tmp_path / "job.json").write_text('"hang"')
     command = [sys.executable, "-c", HANGING_RUN]
     with psutil.Popen(
@@ -96,6 +98,7 @@ def test_a_signal_leaves_no_process(tmp_path, stop, message):
             assert run.stderr.readline() == "train 1/2 nodes found\n"
             supervisor, *started = family(run)
             home = Path(supervisor.cwd())
+            assert_private_ray(started)
         finally:
             os.killpg(run.pid, stop)  # As a terminal does.
         said = run.communicate(timeout=60)[1]
@@ -146,19 +149,9 @@ def test_missing_resources_are_refused_before_anything_starts(
         run_task("train", tmp_path, settings, show_progress=False)
 
 
-def test_the_callers_environment_cannot_turn_outside_calls_on(tmp_path, monkeypatch):
-    switches = ["FLWR_TELEMETRY_ENABLED", "RAY_USAGE_STATS_ENABLED"]
-    for name in [*switches, "FLWR_HOME", "FLWR_LOCAL_CONTROL_API_PORT"]:
-        monkeypatch.setenv(name, "1")
-    environment = private_environment(tmp_path)
-    assert [environment[name] for name in switches] == ["0", "0"]
-    assert environment["HOME"] == environment["FLWR_HOME"] == str(tmp_path)
-    assert "FLWR_LOCAL_CONTROL_API_PORT" not in environment
-
-
 def test_a_large_machine_starts_no_more_actors_than_nodes(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     settings = EngineSettings(nodes=3, cpus_per_node=2)
-    assert "init-args-num-cpus=6" in federation_config(settings)
+    assert federation(settings)["backend_config"]["init_args"] == {"num_cpus": 6}
     monkeypatch.setenv("RAY_ADDRESS", "auto")  # Ray refuses a CPU count for a running cluster.
-    assert "init-args" not in federation_config(settings)
+    assert "init_args" not in federation(settings)["backend_config"]

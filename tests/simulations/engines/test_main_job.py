@@ -8,8 +8,9 @@ import socket
 import subprocess
 import sys
 import sysconfig
-import tempfile
+import time
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,8 @@ import coldframe
 from common.errors import InputError
 from simulations.app import run_experiment
 from simulations.engines.bundle import PACKAGES
-from simulations.engines.launcher import private_environment
 from simulations.engines.local import LocalGrid
+from simulations.engines.private import NO_OUTSIDE_CALLS, private_environment, private_home
 
 ROOT = Path(__file__).parents[3]
 USERS = 12
@@ -80,17 +81,17 @@ def plant_clashing_files(folder):
 @pytest.fixture
 def flwr():
     """Flower's command in the checkout. The SuperLink that it leaves running ends with the test."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as home, socket.socket() as probe:
-        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+    with private_home() as home, socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        environment = private_environment(Path(home))
+        environment = private_environment(home)
         environment["FLWR_LOCAL_SUPERLINK_HTTP_API_PORT"] = str(probe.getsockname()[1])
         del environment["PYTHONPATH"]
         probe.close()
         yield lambda *arguments: call("flwr", *arguments, cwd=ROOT, env=environment).stdout
         for process in psutil.process_iter(["environ", "name"]):
-            if (process.info["environ"] or {}).get("FLWR_HOME") == home and process.is_running():
-                process.kill()
+            if (process.info["environ"] or {}).get("FLWR_HOME") == str(home):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
 
 def run_config(values):
@@ -112,14 +113,36 @@ def test_two_nodes_on_ray_beside_clashing_files(job, expected, cli, tmp_path, mo
     assert_same_model(tmp_path / "run", expected)
 
 
-def test_plain_flwr_run_with_one_user_per_node(job, expected, flwr, tmp_path):
-    config = run_config(job | {"nodes": USERS, "out": str(tmp_path / "run")})
+def test_the_readmes_flwr_run_is_private_with_one_user_per_node(
+    job, expected, tmp_path, assert_private_ray
+):
+    config = run_config(job | {"nodes": USERS, "out": "~/run"})
     federation = f"num-supernodes={USERS} client-resources-num-cpus=1 init-args-num-cpus=1"
-    log = flwr("run", ".", "--stream", "--run-config", config, "--federation-config", federation)
+    command = ["scripts/local-only", "flwr", "run", ".", "--stream", "--run-config", config]
+    shell = {key: value for key, value in os.environ.items() if not key.startswith(("FLWR", "RAY"))}
+    shell |= {"HOME": str(tmp_path), "VIRTUAL_ENV": sys.prefix, "HTTP_PROXY": "http://127.0.0.1:0"}
+    shell["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), shell["PATH"]])
+    command += ["--federation-config", federation]
+    with psutil.Popen(command, cwd=ROOT, env=shell, stdout=subprocess.PIPE, text=True) as run:
+        try:
+            while not (tmp_path / "run").exists():  # It is made once Ray is up.
+                assert run.poll() is None, run.stdout.read()
+                time.sleep(0.02)
+            family = run.children(recursive=True)
+            (link,) = (one for one in family if one.name().startswith("flower-superlin"))
+            (runtime,) = (one for one in family if one.name() == "flwr-simulation")
+            assert NO_OUTSIDE_CALLS.items() <= link.environ().items()
+            runtime.suspend()  # So that the run outlasts the check.
+            assert_private_ray(runtime.children(recursive=True))
+            runtime.resume()
+            log = run.stdout.read()
+        except BaseException:
+            run.terminate()
+            raise
     assert f"Run folder: {tmp_path / 'run'}" in log
     assert "RMSE" in log
     assert_same_model(tmp_path / "run", expected)
-    assert json.loads(flwr("ls", "--format", "json"))["runs"][0]["status"] == "finished:completed"
+    assert not [process for process in family if process.is_running()]
 
 
 @pytest.mark.slow

@@ -5,7 +5,6 @@ import re
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ import psutil
 import pytest
 
 import coldframe
-from simulations.engines.launcher import private_environment
+from simulations.engines.private import private_environment, private_home, supervised
 
 # A process with ROLE=stall finishes one trial, and hangs in the middle of its second.
 PLUGIN = """
@@ -62,10 +61,11 @@ def options(small_frame, tmp_path):
 
 
 def start(options, out, **environment):
-    """In a folder whose files would hide Coldframe's own packages, were it on the path."""
+    """From a script with no main guard, in a folder whose files would hide Coldframe's packages."""
     (out.parent / "client.py").write_text("raise SystemExit('a file of the user')")
-    flags = [word for key, value in options.items() for word in ("--set", f"{key}={value}")]
-    command = [sys.executable, "-P", "-m", "coldframe", "sweep", *flags, "--out", out.name]
+    given = {key: str(value) for key, value in options.items()} | {"out": out.name}
+    (out.parent / "script.py").write_text(f"import coldframe\ncoldframe.sweep(**{given!r})\n")
+    command = [sys.executable, "-P", "script.py"]
     return psutil.Popen(command, cwd=out.parent, env=os.environ | environment)
 
 
@@ -100,7 +100,9 @@ def same_as_in_process(options, out):
     return (out / "results.csv").read_bytes() == (plain.path / "results.csv").read_bytes()
 
 
-def test_a_killed_sweep_leaves_no_process_and_resumes_to_the_same_results(options, tmp_path):
+def test_a_sweep_is_private_and_once_killed_leaves_no_process_and_resumes_to_the_same_results(
+    options, tmp_path, assert_private_ray
+):
     out = tmp_path / "study"
     sweep = start(options | {"cpus": 1}, out, ROLE="stall")
     try:
@@ -111,7 +113,7 @@ def test_a_killed_sweep_leaves_no_process_and_resumes_to_the_same_results(option
         links = [link for process in family for link in process.net_connections("tcp")]
         hosts = {end.ip.removeprefix("::ffff:") for link in links if (end := link.raddr)}
         assert hosts == {"127.0.0.1"}
-        assert (home / "ray_bootstrap_config.yaml").exists()
+        assert_private_ray(family)
     finally:
         sweep.kill()
         sweep.wait()
@@ -143,25 +145,20 @@ def test_a_gpu_share_reaches_the_trial_and_a_crash_fails_only_its_own(
     )
 
 
-def test_a_cluster_that_is_not_there_is_refused_at_once(options, tmp_path):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
-        with pytest.raises(coldframe.InputError, match="no cluster answers"):
-            coldframe.sweep(**options, address=address, out=tmp_path / "study")
-
-
 @pytest.mark.slow
 def test_trials_run_on_both_nodes_of_a_cluster_and_survive_the_worker(options, tmp_path):
     out, pipes = tmp_path / "study", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with tempfile.TemporaryDirectory(prefix="cf-", dir="/tmp") as home:
-        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
-        environment = private_environment(Path(home))
+    with private_home() as home:
+        environment = private_environment(home)
+        # The user keeps the cluster's token where Ray puts it.
+        (tmp_path / ".ray").mkdir()
+        (tmp_path / ".ray/auth_token").write_text(environment["RAY_AUTH_TOKEN"])
+        own = {"HOME": str(tmp_path), "RAY_AUTH_MODE": "token"}
         started = [psutil.Popen([sys.executable, "-c", CLUSTER], env=environment, **pipes)]
         try:
             address = started[0].stdout.readline().decode().strip()
             loopback = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-            started.append(sweep := start(options | {"address": address}, out, **loopback))
+            started.append(sweep := start(options | {"address": address}, out, **own, **loopback))
             wait_for((tmp_path / "stalled").exists, sweep)
             assert len(raylets(started[0])) == 2
             started[0].stdin.close()
@@ -174,3 +171,33 @@ def test_trials_run_on_both_nodes_of_a_cluster_and_survive_the_worker(options, t
     assert len(set(re.findall(r"\(node (\w+)\)", log))) == 2
     assert log.count("finished") == 6
     assert same_as_in_process(options, out)
+
+
+@pytest.mark.slow
+def test_a_ray_client_address_serves_a_sweep_and_a_run(options, tmp_path, monkeypatch):
+    with socket.socket() as first, socket.socket() as second:
+        first.bind(("127.0.0.1", 0))
+        second.bind(("127.0.0.1", 0))
+        head, client = first.getsockname()[1], second.getsockname()[1]
+    command = f"ray start --head --block --num-cpus 1 --port {head} --include-dashboard false"
+    command += f" --ray-client-server-port {client} --object-store-memory {10**8}"
+    with private_home() as home:
+        environment = private_environment(home)
+        for key in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
+            monkeypatch.setenv(key, environment[key])
+        with supervised(command.split(), home, environment) as cluster:
+
+            def listening():
+                links = psutil.net_connections("tcp")
+                return any(link.status == "LISTEN" and link.laddr.port == client for link in links)
+
+            wait_for(listening, cluster)
+            monkeypatch.setenv("RAY_ADDRESS", f"ray://127.0.0.1:{client}")
+            options |= {"epsilon": "1,2"}
+            study = coldframe.sweep(**options, out=tmp_path / "study")
+            runs = [
+                coldframe.train(options["data"], seed=0, nodes=1, engine=e, out=tmp_path / e)
+                for e in ("ray", "local")
+            ]
+    assert same_as_in_process(options, study.path)
+    assert runs[0].metrics["rmse"] == pytest.approx(runs[1].metrics["rmse"], abs=1e-4)

@@ -1,0 +1,38 @@
+"""Runs one of Flower's own commands with no outside call, then ends all that it started.
+
+python -m simulations.engines.local_only flwr run . --stream
+"""
+
+import signal
+import socket
+import sys
+from pathlib import Path
+from urllib.request import getproxies
+
+from simulations.engines.cluster import cluster_address
+from simulations.engines.private import private_environment, private_home, supervised
+
+CALLERS_HOME = "COLDFRAME_CALLERS_HOME"
+
+
+def main(command: list[str]) -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    # A download that the run asks for may need the proxy.
+    direct = ",".join(filter(None, [getproxies().get("no"), "127.0.0.1,localhost"]))
+    with private_home() as home:
+        environment = private_environment(home, cluster_address()) | {
+            "FLWR_LOCAL_SUPERLINK_HTTP_API_PORT": str(port),
+            CALLERS_HOME: str(Path.home()),
+            **dict.fromkeys(["no_proxy", "NO_PROXY"], direct),
+        }
+        try:
+            with supervised(command, home, environment) as process:
+                return process.wait()
+        except KeyboardInterrupt:
+            return 128 + signal.SIGINT
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
