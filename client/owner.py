@@ -79,9 +79,7 @@ class Owner:
             return Ratings(ids, ids, rows, rows, np.zeros(0))
         is_own = header in (b"user,item", b"user,item,rating")
         ratings = read_ratings(path, _OWN_FORM if is_own else ReadSettings())
-        require_releasable(
-            str(path), ratings.unreleasable_because
-        )
+        require_releasable(str(path), ratings.unreleasable_because)
         return ratings
 
     @cached_property

@@ -9,13 +9,14 @@ import pandas as pd
 from common.arrays import Bools, Floats
 from common.config.model import ModelSettings
 from common.data.histories import Histories
-from common.metrics import Truth, mean_with_interval, score
+from common.metrics import Truth, score
 from common.models import serving
 from common.models.base import Centralised, Recommender
 from common.models.layout import Layout
 from common.models.references import REFERENCES
 from common.models.snapshot import Snapshot
 from simulations.experiment import SCENARIO_SPLITS, SCENARIOS, Experiment, Part
+from simulations.verdict import judge
 
 MODEL, MEDIAN = "model", "user-median"
 # In quarters of the scale. Among equals the first wins.
@@ -63,8 +64,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """The summary's entries on accuracy."""
     experiment = scorer.experiment
+    unmoved = {"untrained_weights": _unmoved(trained, untrained or {})}
     if not len(scorer.values):
-        return {"metrics": {}, "references": {}, "scenarios": {}, "by_history": {}}
+        return {"metrics": {}, "references": {}, "scenarios": {}, "by_history": {}, **unmoved}
     predictions = {MODEL: scorer.predict(model, trained)}
     shared = experiment.training_histories(Part.TRAIN, Part.VALIDATION)
     for name, kind in REFERENCES.items():
@@ -81,6 +83,7 @@ def evaluate(
         "references": overall,
         "scenarios": {},
         "by_history": _by_history(scorer, table),
+        **unmoved,
     }
     if experiment.facts["split"] in SCENARIO_SPLITS:
         scenarios = experiment.scenario_of(scorer.chosen)
@@ -88,10 +91,18 @@ def evaluate(
     if experiment.facts["split"] == "melu":
         results["rounded"] = _rounded(scorer, predictions, _best_shift(experiment, model, trained))
     if untrained is not None:
-        results["federation"] = _verdict(
-            scorer, predictions[MODEL], scorer.predict(model, untrained)
-        )
+        rivals = scorer.predict(model, untrained), predictions["on-device"]
+        results["federation"] = judge(scorer.users, scorer.values, predictions[MODEL], *rivals)
     return results
+
+
+def _unmoved(trained: dict[str, Floats], untrained: dict[str, Floats]) -> list[str]:
+    """The names of the weights that are just as they began."""
+    return [
+        name
+        for name, start in untrained.items()
+        if start.size and np.array_equal(start, trained[name])
+    ]
 
 
 def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> dict[str, Any]:
@@ -138,12 +149,3 @@ def _by_history(scorer: Scorer, table: Callable[[Bools], dict[str, Any]]) -> dic
     return {
         f"{_HISTORY_EDGES[band]}{tops[band]}": table(bands == band) for band in np.unique(bands)
     }
-
-
-def _verdict(scorer: Scorer, trained: Floats, untrained: Floats) -> dict[str, Any]:
-    """A paired test of the squared errors, against the same model before any upload."""
-    before, after = ((found - scorer.values) ** 2 for found in (untrained, trained))
-    _, least_gain, _ = mean_with_interval(scorer.users, before - after)
-    rmse_before, rmse_after = (float(np.sqrt(errors.mean())) for errors in (before, after))
-    visible = rmse_before - rmse_after > 0.001 * rmse_before
-    return {"untrained_rmse": rmse_before, "helped": bool(visible and (least_gain or 0) > 0)}

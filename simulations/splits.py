@@ -1,24 +1,19 @@
-"""From a data set to an experiment. A rating's part depends on no other user's ratings."""
+"""From a data set to an experiment. A rating's part depends on no other user."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from common.arrays import Bools, Floats, Ints
 from common.config.train import TrainConfig
-from common.data.catalogue import Catalogue, positions, with_missing
-from common.data.histories import Scale
-from common.data.reader import require_values
+from common.data.catalogue import positions
 from common.data.tables import Dataset, Ratings
-from common.devices import edge_places
 from common.errors import InputError
-from common.randomness import keyed_uniform, stream
-from simulations.experiment import SCENARIO_SPLITS, Experiment, Part, Rows
+from simulations.experiment import SCENARIO_SPLITS, Experiment, Part
 from simulations.given_test import with_test
+from simulations.indexing import indexed
+from simulations.split_draws import DRAWS, Draws
 
-NEW_SHARE = 0.2
-FIRST_NEW_YEAR = 1998
 QUERY_SIZE = 10
 MELU_SIZES = (13, 100)
 DEFAULT_VALIDATION_SHARE = 0.05
@@ -26,78 +21,54 @@ _MOST_VALIDATION = 50_000
 
 
 def make_experiment(dataset: Dataset, test: Ratings | None, settings: TrainConfig) -> Experiment:
-    experiment = _indexed(dataset, settings)
-    seed = settings.split_seed if settings.split_seed is not None else settings.seed or 0
+    experiment = indexed(dataset, settings)
     rows = experiment.rows
     split = "given" if test is not None else settings.split
     if split == "random":
-        drawn = keyed_uniform(rows.users, rows.items, seed, "test")
-        rows.parts[drawn < settings.test_share] = Part.TEST
+        rows.parts[_draws(experiment, settings).of_ratings("test") < settings.test_share] = (
+            Part.TEST
+        )
     elif split in SCENARIO_SPLITS:
-        new_items = _new_items(dataset, experiment, seed)
-        experiment = _with_scenarios(experiment, new_items, seed, melu=split == "melu")
-    _keep_validation(experiment, settings, split, seed)
+        draws = _draws(experiment, settings)
+        new_items = _new_items(dataset, experiment, draws)
+        experiment = _with_scenarios(experiment, new_items, draws, melu=split == "melu")
+    _keep_validation(experiment, settings, split)
     if test is not None:
         experiment = with_test(experiment, test)
     counts = np.bincount(experiment.rows.parts, minlength=len(Part))
     if not counts[Part.TRAIN]:
         raise InputError(f"{dataset.name} is too small to split: try --set split=none")
-    facts = {"split": split, "ratings": {part.name.lower(): int(counts[part]) for part in Part}}
+    facts = {
+        "split": split,
+        "split_version": settings.split_version,
+        "ratings": {part.name.lower(): int(counts[part]) for part in Part},
+    }
     return replace(experiment, facts=experiment.facts | facts)
 
 
-def _indexed(dataset: Dataset, settings: TrainConfig) -> Experiment:
-    """Every rating trains. Rows are put in one order, whatever the file's was."""
-    ratings, trust = dataset.ratings, dataset.trust
-    require_values(ratings, dataset.name)
-    assert ratings.values is not None
-    table = dataset.items
-    if table and not settings.item_features:
-        table = replace(table, years=table.years * np.nan, tags=[()] * len(table.ids), numbers={})
-    declared = Catalogue.of(table)
-    catalogue = declared.covering(ratings.item_ids)
-    user_ids = ratings.user_ids
-    if trust:  # Not trustees: one user's private edges must not change the roster.
-        user_ids = np.sort(with_missing(user_ids, trust.trusters))
-    users = positions(ratings.user_ids, user_ids)[ratings.users]
-    items = positions(ratings.item_ids, catalogue.ids)[ratings.items]
-    order = np.argsort(users.astype(np.int64) << 32 | items, kind="stable")
-    edges = edge_places(trust, user_ids, user_ids) or (users[:0], users[:0])
-    parts = np.zeros(len(order), dtype=np.int8)
-    rows = Rows(users[order], items[order], ratings.values[order], parts, *edges)
-    low, high = dataset.scale or (float(rows.values.min()), float(rows.values.max()))
-    facts: dict[str, Any] = {
-        "name": dataset.name,
-        "synthetic": dataset.synthetic,
-        "items_from_ratings": len(catalogue) - len(declared),
-        "scale_declared": dataset.scale is not None,
-    }
-    scale = Scale(low, high) if low < high else Scale(low - 1, high + 1)
-    count = len(catalogue)
-    return Experiment(rows, user_ids, len(user_ids), catalogue, count, count, scale, facts)
+def _draws(experiment: Experiment, settings: TrainConfig) -> Draws:
+    seed = settings.split_seed if settings.split_seed is not None else settings.seed or 0
+    rows, ids = experiment.rows, (experiment.user_ids, experiment.catalogue.ids)
+    return DRAWS[settings.split_version](*ids, rows.users, rows.items, seed)
 
 
-def _new_items(dataset: Dataset, experiment: Experiment, seed: int) -> Bools:
-    """Those from 1998 on if they are a minority, else the newest fifth, else a random fifth."""
+def _new_items(dataset: Dataset, experiment: Experiment, draws: Draws) -> Bools:
     ids = experiment.catalogue.ids
-    years = np.full(len(ids), -np.inf)
+    years, listed = np.full(len(ids), -np.inf), np.zeros(len(ids), dtype=bool)
     if dataset.items:
-        years[positions(dataset.items.ids, ids)] = np.nan_to_num(dataset.items.years, nan=-np.inf)
-    if 0 < np.mean(recent := years >= FIRST_NEW_YEAR) <= 1 / 3:
-        return recent
-    return _last_fifth(np.lexsort((stream(seed, "new items").random(len(ids)), years)))
+        places = positions(dataset.items.ids, ids)
+        years[places], listed[places] = np.nan_to_num(dataset.items.years, nan=-np.inf), True
+    return draws.new_items(years, listed)
 
 
-def _last_fifth(order: Ints) -> Bools:
-    return np.argsort(order) >= len(order) - round(NEW_SHARE * len(order))
-
-
-def _with_scenarios(experiment: Experiment, new_items: Bools, seed: int, melu: bool) -> Experiment:
+def _with_scenarios(
+    experiment: Experiment, new_items: Bools, draws: Draws, melu: bool
+) -> Experiment:
     rows = experiment.rows
-    new_users = _last_fifth(stream(seed, "new users").permutation(experiment.roster))
+    new_users = draws.new_users()
     of_new_item = new_items[rows.items]
     groups = 2 * rows.users.astype(np.int64) + of_new_item
-    ranks, sizes = _ranks(groups, keyed_uniform(rows.users, rows.items, seed, "query"))
+    ranks, sizes = _ranks(groups, draws.of_ratings("query"))
     rows.parts[new_users[rows.users]] = Part.SUPPORT
     if melu:
         rows.parts[of_new_item] = Part.SUPPORT
@@ -140,19 +111,20 @@ def _known_first(experiment: Experiment, new_users: Bools, new_items: Bools) -> 
 
 def _ranks(groups: Ints, draws: Floats) -> tuple[Ints, Ints]:
     """Each entry's place among its group's draws, and its group's size."""
-    order = np.argsort(groups + draws / 2)
+    # Whole numbers, since rounding a sum would make ties that depend on the group's place.
+    order = np.argsort(groups << 32 | (draws * 2**32).astype(np.int64), kind="stable")
     sizes = np.bincount(groups).astype(np.int32)
     ranks = np.empty(len(order), dtype=np.int32)
     ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return ranks, sizes[groups]
 
 
-def _keep_validation(experiment: Experiment, settings: TrainConfig, split: str, seed: int) -> None:
+def _keep_validation(experiment: Experiment, settings: TrainConfig, split: str) -> None:
     rows, share = experiment.rows, settings.validation_share
     training = experiment.rows_in(Part.TRAIN)
     if share is None and settings.stops_early:
         share = min(DEFAULT_VALIDATION_SHARE, _MOST_VALIDATION / max(1, int(training.sum())))
     if share:
         left = 1 - settings.test_share if split == "random" else 1
-        drawn = keyed_uniform(rows.users, rows.items, seed, "validation")
+        drawn = _draws(experiment, settings).of_ratings("validation")
         rows.parts[training & (drawn < share / left)] = Part.VALIDATION

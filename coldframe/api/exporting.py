@@ -24,7 +24,7 @@ def export(
         given = {key: value for key, value in options.items() if value is not None}
         data, options = (
             setup.settings.data if data is None else data,
-            setup.settings.given() | given,
+            setup.as_read.given() | given,
         )
     settings, frames = settings_and_frames(data, options)
     experiment = read_experiment(completed(settings), frames)

@@ -48,6 +48,8 @@ class DataSettings(ReadSettings):
     """Share of the ratings kept for validation. Default: 0.05 if the run stops early, else 0."""
     split_seed: int | None = Field(None, ge=0, lt=2**63)
     """Seed of the split. Default: seed, or else 0."""
+    split_version: int = Field(2, ge=1, le=2)
+    """2 draws the split from hashed ids. 1 repeats the splits of Coldframe 0.1.0."""
 
 
 class OptimiserSettings(Settings):

@@ -46,7 +46,7 @@ class DomainSettings(Settings):
     epsilon: float = Field(8.0, gt=0, le=1e6)
     """The budget of one source user, for the whole release."""
     delta: float | None = Field(None, gt=0, lt=1)
-    """Default: 1e-5, or a tenth of one over the source's users if that is less."""
+    """Default: 1e-8, whatever the number of users, which a release must not show."""
     seed: int | None = Field(None, ge=0, lt=2**63)
     """Makes the run repeatable. It regenerates the noise, so features are then not releasable."""
     preset: Literal["default", "paper"] = "default"

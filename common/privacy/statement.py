@@ -6,6 +6,10 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 SEEDED = "it was seeded, and the seed regenerates the noise"
+ORDINARY_FLOATS = (
+    "ordinary floats, as in any simulation: the proof assumes exact arithmetic. A deployment "
+    "samples noise exactly"
+)
 UNPROTECTED = "it has no privacy guarantee"
 
 
@@ -29,6 +33,10 @@ class Statement(BaseModel):
     trusted: str | None = None
     public: tuple[str, ...] = ()
     """What is assumed to be known to everyone."""
+    item_columns: tuple[str, ...] = ()
+    """The columns of the item table that the release holds, and so takes to be public."""
+    sampler: str | None = None
+    """How the noise was drawn, if not by a sampler that is safe against floating-point attacks."""
     epsilon_per_upload: float | None = None
     uploads_per_user: int | None = None
     pure_epsilon: float | None = None
@@ -65,6 +73,10 @@ class Statement(BaseModel):
                 "Trusted": self.trusted or "",
                 "Public": "; ".join(self.public),
             }
+            if self.item_columns:
+                facts["Item columns"] = ", ".join(self.item_columns)
+            if self.sampler:
+                facts["Sampler"] = self.sampler
         reasons = "; ".join(self.unreleasable_because)
         facts["Releasable"] = "yes" if self.releasable else f"no: {reasons}"
         return facts

@@ -7,10 +7,10 @@ from common.config.transfer import MIN_ROWS, DomainSettings, numbers
 from common.data.limits import check_model_size
 from common.data.tables import Ratings
 from common.errors import InputError
-from common.privacy.accounting import default_delta
+from common.privacy.delta import UNCOUNTED_DELTA, require_small
 from common.privacy.feature_release import ReleasePlan, synthetic_features
 from common.privacy.noise import Noise
-from common.privacy.statement import SEEDED, UNPROTECTED, Statement
+from common.privacy.statement import ORDINARY_FLOATS, SEEDED, UNPROTECTED, Statement
 from common.randomness import public_seed, secret_stream, stream
 from common.transfer.feature_set import FeatureSet
 
@@ -24,17 +24,20 @@ def release(
     if settings.privacy == "paper":
         statement = Statement(mechanism="paper", unit=UNIT, unreleasable_because=(UNPROTECTED,))
         return FeatureSet(raw_samples(ratings, settings)[0], statement)
-    delta = settings.delta or default_delta(max(len(ratings.user_ids), 1))
+    delta = settings.delta or UNCOUNTED_DELTA
     plan = ReleasePlan.for_budget(settings.epsilon, delta)
     # This filter is safe: whether a user stays depends on their own data alone.
     kept = ratings.select(np.bincount(ratings.users)[ratings.users] > settings.users_over)
+    statement = _statement(settings, plan.epsilon(delta), delta, ratings, own_noise=not noise)
     noise = noise or Noise(secret_stream(settings.seed, "features", key, repr(plan), settings.dim))
     vectors = synthetic_features(kept, plan, noise, settings.dim, settings.rows)
-    return FeatureSet(vectors, _statement(settings, plan.epsilon(delta), delta))
+    return FeatureSet(vectors, statement)
 
 
-def _statement(settings: DomainSettings, epsilon: float, delta: float) -> Statement:
-    count = () if settings.delta else ("the source's number of users, which sets delta",)
+def _statement(
+    settings: DomainSettings, epsilon: float, delta: float, ratings: Ratings, *, own_noise: bool
+) -> Statement:
+    because = (*[SEEDED] * (settings.seed is not None), *ratings.unreleasable_because)
     return Statement(
         mechanism="central",
         epsilon=epsilon,
@@ -43,16 +46,18 @@ def _statement(settings: DomainSettings, epsilon: float, delta: float) -> Statem
         unit=UNIT,
         neighbours="one source user's interactions replaced by none",
         trusted="the source, which holds its users' data and adds the noise",
-        public=("the settings", *count),
-        releasable=settings.seed is None,
-        unreleasable_because=() if settings.seed is None else (SEEDED,),
+        public=("the settings",),
+        sampler=ORDINARY_FLOATS if own_noise else None,
+        releasable=not because,
+        unreleasable_because=because,
     )
 
 
 def check_source(ratings: Ratings, settings: DomainSettings, name: str) -> None:
-    """Refuse a source that could not ship raw samples. A private one can have any data."""
+    """Refuse a source that could not ship raw samples, or whose delta is too large for it."""
     check_model_size(settings.rows * settings.dim)
     if settings.privacy != "paper":
+        require_small(settings.delta or UNCOUNTED_DELTA, len(ratings.user_ids))
         return
     from common.transfer.domain import (
         filtered,

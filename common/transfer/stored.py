@@ -31,12 +31,14 @@ class StoredDomain:
         }
         if self.embeddings is not None:
             arrays["embeddings"] = self.embeddings
-        write_arrays(path, arrays, {})
+        write_arrays(path, arrays, {"unreleasable_because": ratings.unreleasable_because})
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        arrays, _ = read_arrays(path)
+        arrays, header = read_arrays(path)
         user_ids, item_ids, titles = json.loads(arrays["texts"].tobytes())
         users, items = (arrays[name].astype(np.int64) for name in ("users", "items"))
-        ratings = Ratings(np.array(user_ids, object), np.array(item_ids, object), users, items)
+        ids = np.array(user_ids, object), np.array(item_ids, object)
+        because = tuple(header.get("unreleasable_because", ()))
+        ratings = Ratings(*ids, users, items, unreleasable_because=because)
         return cls(ratings, titles, arrays.get("embeddings"))

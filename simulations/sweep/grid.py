@@ -12,6 +12,7 @@ from typing import Any
 
 from common.config.base import EngineSettings
 from common.config.model import ModelSettings
+from common.config.parts import changed, idle_notice
 from common.config.privacy import UNPROTECTED, PrivacySettings
 from common.config.reading import ReadSettings
 from common.config.sweep import MOST_TRIALS, StudySettings
@@ -22,12 +23,13 @@ from common.errors import InputError
 from common.plugins import anchored, is_plugin
 from common.privacy.mechanisms import local_mechanism
 from simulations.engines.tasks import settings_class
+from simulations.sweep.idle import IdleOf, by_settings
 
 Options = dict[str, list[str]]
 """The values of each setting, as text. Several make an axis."""
 
 VALIDATION_SHARE = 0.05
-FILES = ("data", "test", "items", "social", "target")
+FILES = ("data", "test", "items", "social", "roster", "target")
 # These say what is studied, so each value gets its own result. Any other axis is tuned.
 _COMPARED = {
     *("privacy", "epsilon", "noise_multiplier", "delta", "dropout", "method", "model", "preset"),
@@ -105,7 +107,8 @@ def plugin_files(options: Options) -> list[str]:
     ]
 
 
-def make_grid(options: Options, study: StudySettings) -> Grid:
+def make_grid(options: Options, study: StudySettings, idle_of: IdleOf = by_settings) -> Grid:
+    """An axis makes no trials where it is idle, and is refused if it is idle everywhere."""
     task = study.task or ("transfer" if {"target", "source"} & options.keys() else "train")
     seeds = _seeds(options, study)
     # One order, however the options were typed, so that a trial keeps its name.
@@ -117,15 +120,13 @@ def make_grid(options: Options, study: StudySettings) -> Grid:
         raise InputError(f"option {owned[0]}: a sweep has {owned[0].replace('node', 'trial')}")
     axes = [key for key in options if len(options[key]) > 1 or key in ("privacy", "epsilon")]
     tuned = [axis for axis in axes if axis not in _COMPARED]
-    places = _places(task, options, axes)
-    notes = []
+    places = _places(task, options, axes, idle_of)
     if task == "train":
         places = [_with_test_data(place, bool(tuned)) for place in places]
-        notes = _idle_axes(places, tuned)
         if study.reference:
             places += _references(places, tuned)
     trials = [_seeded(task, place, *seed) for place in places for seed in seeds]
-    return Grid(task, _named(trials), tuned, notes)
+    return Grid(task, _named(trials), tuned, _idle_notes(task, places, idle_of))
 
 
 def _seeds(options: Options, study: StudySettings) -> list[tuple[int, bool]]:
@@ -137,15 +138,21 @@ def _seeds(options: Options, study: StudySettings) -> list[tuple[int, bool]]:
     return [(start + step, bool(given)) for start in starts for step in range(study.seeds)]
 
 
-def _places(task: str, options: Options, axes: list[str]) -> list[Trial]:
-    """Every combination, once each after dropping the settings that its mechanism lacks."""
-    places = {}
+def _places(task: str, options: Options, axes: list[str], idle_of: IdleOf) -> list[Trial]:
+    """Every combination, once each after dropping what its mechanism lacks and its idle axes."""
+    places, remedies = {}, {}
     for combination in itertools.product(*options.values()):
         values = _applicable(task, dict(zip(options, combination, strict=True)))
         typed = settings_class(task).build(values).model_dump(include=set(values))
+        for key, remedy in idle_of(task, typed).items():
+            if key in typed and len(options[key]) > 1:
+                remedies[key] = remedy
+                del typed[key]
         places[repr(typed)] = Trial(typed, {axis: typed.get(axis) for axis in axes})
     for key in options:
         if not any(key in place.values for place in places.values()):
+            if key in remedies:
+                raise InputError(f"{idle_notice(key, remedies[key])}, so it cannot be an axis")
             raise InputError(f"option {key} applies to none of the mechanisms or methods given")
     return list(places.values())
 
@@ -178,15 +185,15 @@ def _with_test_data(place: Trial, picking: bool) -> Trial:
     return place
 
 
-def _idle_axes(places: list[Trial], tuned: list[str]) -> list[str]:
-    settings = [TrainConfig.build(place.values) for place in places]
-    selected = [one for one in settings if one.trains != "all" and not one.needs_all_trained]
-    return [
-        f"{axis} has no effect under trains=selected, the default with a guarantee, so those "
-        "trials differ only by chance: add --set trains=all"
-        for axis in tuned
-        if selected and axis in ("clip", *OptimiserSettings.model_fields)
-    ]
+def _idle_notes(task: str, places: list[Trial], idle_of: IdleOf) -> list[str]:
+    """One note for each setting that was changed and that no trial reads."""
+    notes, read = {}, set[str]()
+    for place in places:
+        idle = idle_of(task, place.values)
+        read |= place.values.keys() - idle.keys()
+        unread = changed(settings_class(task).build(place.values), idle)
+        notes |= {key: idle_notice(key, idle[key]) for key in unread}
+    return [note for key, note in notes.items() if key not in read]
 
 
 def _references(places: list[Trial], tuned: list[str]) -> list[Trial]:

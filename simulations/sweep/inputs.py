@@ -12,18 +12,25 @@ import numpy as np
 from common.config.reading import ReadSettings
 from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
-from common.data.reader import read_dataset, read_ratings, require_values
+from common.data.reader import read_dataset, require_values
 from common.data.tables import Ratings
 from common.transfer.feature_set import FeatureSet, is_feature_file
-from simulations.sweep.grid import FILES, Grid, Options, Trial, plugin_files
+from simulations.sweep.grid import FILES, Grid, Options, plugin_files
+
+# Stored sweeps hold a hash of just these fields of the item and trust tables.
+_HASHED = {"ids", "titles", "years", "tags", "numbers", "trusters", "trustees"}
 
 
 @dataclass
 class Inputs:
-    """`frames` are objects that the user passed in place of files."""
+    """`frames` are objects that the user passed in place of files.
+
+    `implied` holds the settings that a sweep of an earlier format version had no need to name.
+    """
 
     grid: Grid
     frames: Mapping[str, Any]
+    implied: Mapping[str, Any] = field(default_factory=dict)
     loaded: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def read(self, options: Options) -> str:
@@ -33,23 +40,26 @@ class Inputs:
             self._digest.update(Path(file).read_bytes())
         read = self._for_train if self.grid.task == "train" else self._for_transfer
         for trial in self.grid.trials:
-            if (key := input_key(trial)) not in self.loaded:
+            if (key := input_key(trial.values)) not in self.loaded:
                 self.loaded[key] = read(trial.values)
         return self._digest.hexdigest()
 
     def _for_train(self, values: dict[str, Any]) -> dict[str, Any]:
-        settings = TrainConfig.build(values)
-        data, test, items, social = (self.frames.get(key, values.get(key)) for key in FILES[:4])
-        dataset = read_dataset(
-            "demo" if data is None else data, settings, items=items, social=social
-        )
+        from simulations.training.designing import read_sources
+
+        settings = TrainConfig.build({**self.implied, **values})
+        dataset, test = read_sources(settings, self.frames)
         require_values(dataset.ratings, dataset.name)
         self._note(dataset.ratings)
         for side in filter(None, (dataset.items, dataset.trust)):
-            self._digest.update(json.dumps(vars(side), default=np.ndarray.tolist).encode())
+            content = {name: part for name, part in vars(side).items() if name in _HASHED}
+            self._digest.update(json.dumps(content, default=np.ndarray.tolist).encode())
+        if dataset.roster is not None and not self.implied:
+            self._digest.update("\0".join(dataset.roster).encode())
         if test is not None:
-            self._note(read_ratings(test, settings))
-        return {"data": dataset, "test": test, "items": None, "social": None}
+            self._note(test)
+        sides = dict.fromkeys(("items", "social", "roster"))
+        return {"data": dataset, "test": self.frames.get("test", settings.test), **sides}
 
     def _for_transfer(self, values: dict[str, Any]) -> dict[str, Any]:
         settings = TransferConfig.build(values)
@@ -70,6 +80,6 @@ class Inputs:
             self._digest.update(b"" if column is None else column.tobytes())
 
 
-def input_key(trial: Trial) -> str:
+def input_key(values: Mapping[str, Any]) -> str:
     """Equal for trials that read the same data in the same way."""
-    return repr([trial.values.get(key) for key in (*FILES, "source", *ReadSettings.model_fields)])
+    return repr([values.get(key) for key in (*FILES, "source", *ReadSettings.model_fields)])

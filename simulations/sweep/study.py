@@ -12,6 +12,7 @@ from common.consent import allow, require_allowed
 from common.data.writing import write_csv
 from common.errors import InputError
 from simulations.progress import Progress
+from simulations.sweep import idle
 from simulations.sweep.cost import study_cost
 from simulations.sweep.grid import Grid, Options, make_grid, plugin_files, slowest_first
 from simulations.sweep.inputs import Inputs, input_key
@@ -38,10 +39,21 @@ def run_study(
     settings: SweepSettings, options: Options, frames: Mapping[str, Any], progress: Progress
 ) -> Path:
     own, options = completed(settings, options)
-    grid = make_grid(options, own)
+    study = StudyFolder(Path(settings.out).expanduser().resolve())
+    # A sweep of format version 1 goes on with the trials and the splits that it began with.
+    earlier = study.begun and "split_version" not in study.settings()
+    grid = make_grid(options, own, (lambda *_: {}) if earlier else idle.by_settings)
     check_resources(settings)
-    inputs = Inputs(grid, frames)
-    study = _begin(settings.out, own, options, inputs)
+    inputs = Inputs(grid, frames, _version_1() if earlier and grid.task == "train" else {})
+    asked = {"sweep": own.model_dump(), "options": options, "split_version": 2}
+    if study.begun:
+        _require_same(study, asked, inputs)
+    else:
+        asked["data_hash"] = inputs.read(options)
+    if grid.task == "train" and not earlier:
+        grid = _as_planned(own, options, inputs)
+    if not study.begun:
+        StudyFolder.begin(settings.out, asked, resume=False)
     for note in grid.notes:
         warnings.warn(note, stacklevel=3)
     with study.locked():
@@ -64,12 +76,26 @@ def run_study(
     return study.path
 
 
-def _begin(out: str, own: StudySettings, options: Options, inputs: Inputs) -> StudyFolder:
-    study = StudyFolder(Path(out).expanduser().resolve())
-    asked = {"sweep": own.model_dump(), "options": options}
-    if not study.begun:
-        return StudyFolder.begin(out, asked | {"data_hash": inputs.read(options)}, resume=False)
-    stored = study.settings()
+def _version_1() -> dict[str, Any]:
+    from simulations.training.designing import VERSION_1
+
+    return VERSION_1
+
+
+def _as_planned(own: StudySettings, options: Options, inputs: Inputs) -> Grid:
+    """The grid without the axes that the data's size leaves idle."""
+    axes = [key for key, values in options.items() if len(values) > 1]
+
+    def idle_of(_: str, values: dict[str, Any]) -> Mapping[str, str]:
+        if (loaded := inputs.loaded.get(input_key(values))) is None:
+            return idle.by_settings("train", values)
+        return idle.by_plan(values, axes, loaded)
+
+    return make_grid(options, own, idle_of)
+
+
+def _require_same(study: StudyFolder, asked: dict[str, Any], inputs: Inputs) -> None:
+    stored, options = study.settings(), asked["options"]
     if "options" not in stored:
         raise InputError(f"{study.path} holds a run, not a sweep: choose another --out")
     before, now = (found["sweep"] | found["options"] for found in (stored, asked))
@@ -83,7 +109,6 @@ def _begin(out: str, own: StudySettings, options: Options, inputs: Inputs) -> St
     if inputs.read(options) != stored["data_hash"]:
         changed = "the data or a plug-in" if plugin_files(options) else "the data"
         raise InputError(f"{changed} has changed since {study.path} began: choose another --out")
-    return study
 
 
 def _run_unfinished(
@@ -96,13 +121,13 @@ def _run_unfinished(
 ) -> dict[str, str]:
     """The cause of each trial that failed."""
     threads = min(max(1, int(settings.cpus_per_trial)), os.cpu_count() or 1)
-    jobs = []
+    jobs, implied = [], dict(inputs.implied)
     for trial in slowest_first(grid.trials):
         audit = settings.audit and trial.seed == grid.trials[0].seed
         gpu = settings.gpus_per_trial > 0
-        job = Job(grid.task, study, trial.name, trial.values, threads, gpu, seed, audit)
+        job = Job(grid.task, study, trial.name, trial.values, threads, gpu, seed, audit, implied)
         if not job.run.finished or job.lacks_audit:
-            jobs.append((job, input_key(trial)))
+            jobs.append((job, input_key(trial.values)))
     errors: dict[str, str] = {}
     done = len(grid.trials) - len(jobs)
 

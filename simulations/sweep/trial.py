@@ -5,11 +5,13 @@ import json
 import secrets
 import shutil
 import traceback
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from common.config.parts import IdleWarning
 from common.config.reading import ReadSettings
 from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
@@ -46,6 +48,8 @@ class Job:
     gpu: bool
     release_seed: int | None
     audit: bool
+    implied: dict[str, Any] = field(default_factory=dict)
+    """Settings for a trial that has yet to begin, in a sweep of an earlier format version."""
 
     @property
     def run(self) -> RunFolder:
@@ -65,7 +69,9 @@ def run_job(job: Job, inputs: Mapping[str, Any]) -> str | None:
         # A worker that Ray has given up on may not have died yet.
         with exclusive(job.study.work / f"{job.name}.lock"):
             if not job.run.finished:
-                _run(job, inputs)
+                # The sweep has named the idle settings once, for all its trials.
+                with warnings.catch_warnings(action="ignore", category=IdleWarning):
+                    _run(job, inputs)
             if job.lacks_audit:
                 _audit(job, inputs)
     except Exception as error:
@@ -106,6 +112,8 @@ def _prepare_training(job: Job, settings: TrainConfig, inputs: Mapping[str, Any]
         job.study.abandoned.mkdir(exist_ok=True)
         run.path.rename(aside := job.study.abandoned / f"{job.name}.{secrets.token_hex(4)}")
         shutil.rmtree(RunFolder(aside).work, ignore_errors=True)
+    if not run.begun:
+        settings = TrainConfig.build(job.implied | settings.given() | {"resume": False})
     return prepare(settings, inputs)
 
 

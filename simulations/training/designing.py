@@ -1,24 +1,33 @@
 """From a run's settings to its experiment, its plan and its privacy statement."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from common.config.idle import acting
 from common.config.train import TrainConfig
 from common.data.reader import read_dataset, read_ratings
+from common.data.tables import Dataset, Ratings
 from common.errors import InputError
 from common.models.base import Centralised
 from common.models.layout import USER_TABLE, Layout
 from common.models.registry import build_model
+from common.plugins import is_plugin
+from common.privacy.delta import chosen_delta
 from common.privacy.mechanisms import local_mechanism
 from common.privacy.plan import Plan
 from common.privacy.planning import make_plan
-from common.privacy.statement import SEEDED, Statement
-from common.randomness import public_seed
+from common.privacy.statement import ORDINARY_FLOATS, SEEDED, Statement
+from common.randomness import public_seed, stream
 from simulations.experiment import Experiment
 from simulations.splits import make_experiment
 
-FILE_SETTINGS = ("data", "test", "items", "social")
+FILE_SETTINGS = ("data", "test", "items", "social", "roster")
+VERSION_1 = {"split_version": 1}
+"""The settings that stored runs of format version 1 had no need to name."""
+NO_ROSTER = "its roster was read off the ratings, so it shows who has any (give --roster)"
 IN_MEMORY = "<in memory>"
 """Stands in the settings for a frame, which has no path."""
 
@@ -32,41 +41,61 @@ class Setup:
     statement: Statement
     data: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "statement", as_proved(self.statement, self.data))
+
+    @property
+    def as_read(self) -> TrainConfig:
+        """The settings under which the run's files give its experiment again."""
+        if "split_version" in self.data:
+            return self.settings
+        return TrainConfig.build(self.settings.given() | VERSION_1)
+
+
+def as_proved(statement: Statement, data: Mapping[str, Any]) -> Statement:
+    """A stored statement, less the claim of format version 1 that central needs no roster."""
+    if "split_version" in data or statement.trust != "central" or not statement.releasable:
+        return statement
+    return statement.model_copy(update={"releasable": False, "unreleasable_because": (NO_ROSTER,)})
+
+
+def read_sources(
+    settings: TrainConfig, frames: Mapping[str, Any]
+) -> tuple[Dataset, Ratings | None]:
+    """The data with its side tables, and the test ratings. `frames` take the place of files."""
+    sources = {key: frames.get(key, getattr(settings, key)) for key in FILE_SETTINGS}
+    for key, source in sources.items():
+        if isinstance(source, str) and source == IN_MEMORY:
+            raise InputError(f"the run's {key} was a frame in memory: pass it again")
+    data, test = sources.pop("data"), sources.pop("test")
+    dataset = read_dataset(data, settings, **sources)
+    return dataset, None if test is None else read_ratings(test, settings)
+
 
 def read_experiment(settings: TrainConfig, frames: Mapping[str, Any]) -> Experiment:
-    sources = {key: frames.get(key, getattr(settings, key)) for key in FILE_SETTINGS}
-    if lacking := [
-        key for key, source in sources.items() if source is not None and str(source) == IN_MEMORY
-    ]:
-        raise InputError(f"the run's {lacking[0]} was a frame in memory: pass it again")
-    dataset = read_dataset(
-        sources["data"], settings, items=sources["items"], social=sources["social"]
-    )
-    test = None if sources["test"] is None else read_ratings(sources["test"], settings)
-    return make_experiment(dataset, test, settings)
+    return make_experiment(*read_sources(settings, frames), settings)
 
 
 def read_again(setup: Setup, frames: Mapping[str, Any]) -> Experiment | None:
     """The experiment of an earlier run, from its files or `frames`. None if they have changed."""
-    experiment = read_experiment(setup.settings, frames)
+    experiment = read_experiment(setup.as_read, frames)
     return experiment if experiment.fingerprint() == setup.data["hash"] else None
 
 
 def design(settings: TrainConfig, frames: Mapping[str, Any]) -> tuple[Experiment, Setup]:
+    """Read and split the data, and plan the run. Idle settings go back to their defaults."""
     local_mechanism(settings.privacy)  # A bad name is refused before any download.
     experiment = read_experiment(settings, frames)
     has_graph = len(experiment.rows.trusters) > 0
     if settings.neighbours == "graph" and not has_graph:
         raise InputError("option neighbours='graph' needs trust edges: give --social")
-    if settings.neighbours is None:
-        choice = "graph" if has_graph and not settings.private else "prototypes"
-        settings = settings.model_copy(update={"neighbours": choice})
-    model = build_model(settings)
-    layout = Layout.of(model, experiment.trained_features, experiment.roster)
-    sizes = (experiment.roster, experiment.trained_items, layout.size)
-    plan = make_plan(settings, *sizes, public_seed(settings.seed))
-    if isinstance(model, Centralised):
-        plan = plan.model_copy(update={"rounds": 0})
+    seed, given = public_seed(settings.seed), acting(settings)
+    settings, layout, plan = _planned(given, experiment, seed)
+    # Which weights train, and so which settings act on them, is known only with the plan.
+    left = acting(given, plan, has_features=experiment.facts["item_features"])
+    if left != given:
+        settings, layout, plan = _planned(left, experiment, seed)
+    _warn_of_untrained(settings, plan)
     data = experiment.facts | {
         "hash": experiment.fingerprint(),
         "users": experiment.roster,
@@ -75,13 +104,55 @@ def design(settings: TrainConfig, frames: Mapping[str, Any]) -> tuple[Experiment
     return experiment, Setup(settings, plan, _statement(plan, experiment, layout), data)
 
 
+def _warn_of_untrained(settings: TrainConfig, plan: Plan) -> None:
+    """The built-in models start from weights that serve as they are. A plug-in may not."""
+    names = build_model(settings).initial_weights(stream(0)).keys()
+    if names and is_plugin(settings.method) and plan.trains == "selected":
+        warnings.warn(
+            f"under a guarantee only the item table trains, so {', '.join(names)} of "
+            f"{Path(settings.method).name} stay as they begin: --set trains=all trains them",
+            stacklevel=2,
+        )
+
+
+def _planned(
+    settings: TrainConfig, experiment: Experiment, seed: int
+) -> tuple[TrainConfig, Layout, Plan]:
+    if settings.neighbours is None:
+        by_graph = len(experiment.rows.trusters) > 0 and not settings.private
+        settings = settings.model_copy(update={"neighbours": "graph" if by_graph else "prototypes"})
+    model, facts = build_model(settings), experiment.facts
+    layout = Layout.of(model, experiment.trained_features, experiment.roster)
+    delta = chosen_delta(settings.delta, facts["all_users"], declared=facts["roster_declared"])
+    sizes = (experiment.roster, experiment.trained_items, layout.size)
+    plan = make_plan(settings.model_copy(update={"delta": delta}), *sizes, seed)
+    if isinstance(model, Centralised):
+        plan = plan.model_copy(update={"rounds": 0})
+    return settings, layout, plan
+
+
 def _statement(plan: Plan, experiment: Experiment, layout: Layout) -> Statement:
-    unlisted = experiment.facts["items_from_ratings"]
+    facts, budget = experiment.facts, plan.budget
+    unlisted, undeclared = facts["items_from_ratings"], not facts["roster_declared"]
     reasons = {
-        SEEDED: plan.budget.guaranteed and plan.seed is not None,
+        SEEDED: budget.guaranteed and plan.seed is not None,
         f"{unlisted:,} items of its catalogue were read off the ratings (give --items)": unlisted,
-        "its scale was read off the ratings (give --scale)": not experiment.facts["scale_declared"],
-        "its user table lists the users who had ratings": layout.shapes[USER_TABLE][0],
+        "its scale was read off the ratings (give --scale)": not facts["scale_declared"],
+        NO_ROSTER: undeclared and (budget.central or layout.shapes[USER_TABLE][0]),
     }
-    because = tuple(reason for reason, holds in reasons.items() if holds)
-    return plan.statement(unreleasable_because=because)
+    because = [reason for reason, holds in reasons.items() if holds]
+    statement = plan.statement(unreleasable_because=(*because, *facts["read_off_data"]))
+    changes = {"item_columns": tuple(facts["item_columns"])}
+    if statement.epsilon is None:
+        return statement.model_copy(update=changes)
+    if undeclared:
+        statement = _without_roster(statement)
+    return statement.model_copy(update=changes | {"sampler": ORDINARY_FLOATS})
+
+
+def _without_roster(statement: Statement) -> Statement:
+    """With no public roster, the guarantee holds only among inputs that have the same users."""
+    public = [fact for fact in statement.public if "roster" not in fact]
+    neighbours = f"{statement.neighbours}, as long as the list of users stays the same"
+    changes = {"public": (*public, "who has any rating, as no --roster was given")}
+    return statement.model_copy(update=changes | {"neighbours": neighbours})

@@ -10,6 +10,8 @@ from common.privacy.statement import Statement
 from common.runs import RunFolder
 from common.text import labelled, printable, table
 from simulations.evaluation import MEDIAN, MODEL
+from simulations.training.designing import as_proved
+from simulations.verdict import sentence
 
 REFERENCE_LABELS = {
     "user-mean": "user's mean",
@@ -28,10 +30,12 @@ def describe(folder: Path) -> str:
             f"{summary['bytes_per_upload']:,} bytes"
         )
         facts["Trained"] = summary["trained"]
+    if names := summary.get("untrained_weights"):
+        remedy = "; --set trains=all trains them" * (summary["plan"]["trains"] == "selected")
+        facts["Untrained"] = f"{', '.join(names)}: still as they began{remedy}"
     if verdict := summary.get("federation"):
-        outcome = "helped" if verdict["helped"] else "added nothing that this test set can show"
-        facts["Federation"] = f"{outcome}: with no uploads, RMSE is {verdict['untrained_rmse']:.4f}"
-    privacy = labelled(Statement(**summary["privacy"]).facts())
+        facts["Federation"] = sentence(verdict)
+    privacy = labelled(as_proved(Statement(**summary["privacy"]), summary["data"]).facts())
     scores = [_scores(summary), _scenarios(summary), _rounded(summary)]
     sections = [labelled(facts), *scores, privacy, _example(summary)]
     return "\n\n".join(filter(None, sections))

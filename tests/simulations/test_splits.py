@@ -19,17 +19,22 @@ def test_new_users_and_new_items_never_train(small_data):
     frames = split_frames(experiment)
     learned, test = frames["train"], frames["test"]
     recent = set(small_data.items.ids[small_data.items.years >= 1998])
-    assert experiment.roster == 192
+    known = experiment.roster
+    assert known == pytest.approx(192, abs=15)
     assert np.array_equal(test["item"].isin(recent), test["scenario"] > 2)
-    assert np.array_equal(~test["user"].isin(experiment.user_ids[:192]), test["scenario"] % 2 == 0)
+    assert np.array_equal(~test["user"].isin(experiment.user_ids[:known]), test["scenario"] % 2 == 0)
     assert not frames["history"]["item"].isin(recent).any()
-    assert not learned["user"].isin(experiment.user_ids[192:]).any()
+    assert not learned["user"].isin(experiment.user_ids[known:]).any()
     assert test.groupby(["user", "scenario"]).size().max() == 10
     assert test.merge(frames["history"], on=["user", "item"]).empty
 
 
 def test_without_years_a_fifth_of_the_items_are_new(small_data):
-    assert split(replace(small_data, items=None)).trained_items == 32
+    undated = replace(small_data.items, years=small_data.items.years * np.nan)
+    assert split(replace(small_data, items=undated)).trained_items == 32
+    unlisted = replace(small_data, items=None)
+    known = [split(unlisted, split_seed=seed).trained_items for seed in range(20)]
+    assert np.mean(known) == pytest.approx(32, abs=1.5)
 
 
 def test_a_random_split_has_its_stated_shares(small_data):

@@ -53,10 +53,20 @@ def test_the_no_noise_reference_is_not_held_to_the_private_runs_budget():
     assert not any(trial.reference for trial in listed.trials)
 
 
-def test_a_clip_that_has_no_effect_is_pointed_out():
-    assert "clip has no effect" in grid_of(clip="1,2").notes[0]
-    assert not grid_of(clip="1,2", trains="all").notes
-    assert not grid_of(clip="1,2", privacy="paper").notes
+def test_an_idle_axis_is_refused_or_makes_trials_only_where_it_acts():
+    with pytest.raises(InputError, match="clip has no effect here: it acts with --set trains=all"):
+        grid_of(clip="1,2")
+    with pytest.raises(InputError, match="layers has no effect here: it acts with --model light"):
+        grid_of(target="demo-target", layers="1,2")
+    assert len(grid_of(clip="1,2", trains="all").trials) == 2
+    mixed = grid_of(privacy="laplace,paper", clip="1,2")
+    assert (names(mixed), mixed.notes) == (["laplace", "paper_clip-1", "paper_clip-2"], [])
+
+
+def test_a_fixed_setting_that_no_trial_reads_is_pointed_out():
+    (note,) = grid_of(epsilon="1,2", l2=5).notes
+    assert "l2 has no effect" in note
+    assert not grid_of(privacy="laplace,none", l2=5).notes
 
 
 def test_commas_that_belong_to_a_value_make_no_axis(tmp_path):

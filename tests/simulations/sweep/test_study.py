@@ -188,8 +188,8 @@ def test_bad_input_is_refused_before_a_folder_is_made(cli, tmp_path, arguments, 
 
 
 def test_a_dry_run_lists_the_trials(cli):
-    done = cli("sweep", "--epsilon", "1,2", "--clip", "1,2", "--dry-run")
-    assert "5 runs of train\nPicked on validation data: clip\nclip has no effect" in done.out
+    done = cli("sweep", "--epsilon", "1,2", "--rounds", "1,2", "--dry-run")
+    assert "5 runs of train\nPicked on validation data: rounds" in done.out
 
 
 def test_a_private_source_releases_once_for_each_epsilon(tmp_path):

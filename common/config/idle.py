@@ -1,0 +1,148 @@
+"""Which part of a training run reads which setting, and so which settings are idle."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from common.config.parts import Need, Part, unread, warn_of_idle
+from common.config.train import TrainConfig
+from common.models.base import Centralised, Recommender
+from common.models.fedmf import FedMF
+from common.models.metafrs import MetaFRS
+from common.models.references import OnDevice, UserMean
+from common.models.registry import build_model
+from common.privacy.plan import Plan
+
+
+@dataclass(frozen=True)
+class Training:
+    """A run as far as it is known. Whatever is not known yet is taken to let a setting act."""
+
+    settings: TrainConfig
+    plan: Plan | None = None
+    has_features: bool = True
+
+    @cached_property
+    def model(self) -> Recommender:
+        return build_model(self.settings)
+
+    @property
+    def trains_all(self) -> bool:
+        return self.settings.trains == "all" or bool(self.settings.needs_all_trained)
+
+    @property
+    def sampled(self) -> bool:
+        """Whether trains=all sends one sign in place of the gradient."""
+        return self.settings.upload == "sampled" or self.settings.privacy == "response"
+
+    @property
+    def trains_weights(self) -> bool:
+        factors = self.plan.factors if self.plan else self.settings.factors
+        return factors != 0 and bool(self.model.few_weights(1))
+
+    @property
+    def uses_graph(self) -> bool:
+        chosen = self.settings.neighbours
+        return chosen == "graph" or (chosen is None and not self.settings.private)
+
+
+def _given(option: str, holds: Callable[[TrainConfig], object]) -> Need[Training]:
+    return Need(option, lambda run: holds(run.settings))
+
+
+def _method(option: str, holds: Callable[[Recommender], object]) -> Need[Training]:
+    return Need(option, lambda run: holds(run.model))
+
+
+_FEDERATED = _method("a federated --method", lambda model: not isinstance(model, Centralised))
+_NEURAL = _method("a federated --method", lambda model: not isinstance(model, UserMean))
+_CENTRAL_NETWORK = _method("--method lightgcn", lambda model: isinstance(model, Centralised))
+_METAFRS = _method("--method metafrs", lambda model: isinstance(model, MetaFRS))
+_OWN_ROW = _method("--method metafrs", lambda model: isinstance(model, MetaFRS | FedMF))
+_SEES_FEATURES = _method(
+    "a --method that uses features",
+    lambda model: isinstance(model, OnDevice) or not isinstance(model, UserMean),
+)
+_BY_QUERY = _method("--set trains=all", lambda model: not model.holds_out_each)
+_ALL: Need[Training] = Need("--set trains=all", lambda run: run.trains_all)
+_SELECTED: Need[Training] = Need(
+    "--set trains=selected under a guarantee", lambda run: not run.trains_all
+)
+_WEIGHTS: Need[Training] = Need("--set factors=2", lambda run: run.trains_weights)
+_WHOLE: Need[Training] = Need("a whole upload", lambda run: not run.sampled)
+_SAMPLED: Need[Training] = Need(
+    "--set upload=sampled",
+    lambda run: run.sampled if run.trains_all else run.settings.upload != "whole",
+)
+_FEATURES: Need[Training] = Need("--items that has features", lambda run: run.has_features)
+_GRAPH: Need[Training] = Need("--set neighbours=graph", lambda run: run.uses_graph)
+_NO_TEST = _given("no --test", lambda given: not given.test)
+_SPLIT = _given("a --split other than none", lambda given: given.split != "none")
+_RANDOM = _given("--split random", lambda given: given.split == "random")
+_VALIDATED = _given(
+    "--set validation_share", lambda given: given.validation_share or given.stops_early
+)
+_GUARANTEE = _given(
+    "a --privacy that has a guarantee", lambda given: given.private and given.noise_multiplier != 0
+)
+_NO_RATE = _given("no sample_rate", lambda given: not given.sample_rate)
+_ADAPTIVE = _given("--set adaptive_clip=true", lambda given: given.adaptive_clip)
+_PAPER = _given("--privacy paper", lambda given: given.privacy == "paper")
+_EARLY = _given("--privacy none and no --rounds", lambda given: given.stops_early)
+_STEPS = _given("--set adaptation=gradient", lambda given: given.adaptation == "gradient")
+_ADAPTED = _given("--set adaptation=ridge", lambda given: given.adaptation != "none")
+_PROTOTYPES = _given(
+    "--set neighbours=prototypes", lambda given: given.neighbours in (None, "prototypes")
+)
+
+# Among parts that are equally near to running, the first gives the advice.
+PARTS: tuple[Part[Training], ...] = (
+    Part("split", "split", (_NO_TEST,)),
+    Part("split's draws", "split_seed", (_NO_TEST, _SPLIT)),
+    Part("random split", "test_share", (_NO_TEST, _RANDOM)),
+    Part("validation draws", "split_seed", (_VALIDATED,)),
+    Part("schedule", "rounds uploads dropout trains upload", (_FEDERATED,)),
+    Part("cohorts", "cohort", (_FEDERATED, _NO_RATE)),
+    Part("accountant", "delta", (_GUARANTEE,)),
+    Part("early stopping", "patience", (_FEDERATED, _EARLY)),
+    Part("optimiser", "optimiser learning_rate l2 averaging", (_FEDERATED, _ALL)),
+    Part("centralised trainer", "learning_rate l2", (_NEURAL, _CENTRAL_NETWORK)),
+    Part("query gradient", "loss id_dropout query_share max_history", (_FEDERATED, _ALL)),
+    Part("query errors", "query_share max_history", (_FEDERATED, _BY_QUERY)),
+    Part("weights' signs", "query_share max_history", (_FEDERATED, _WEIGHTS)),
+    Part("posterior", "factors", (_FEDERATED, _SELECTED)),
+    Part("clip", "clip", (_FEDERATED, _ALL, _WHOLE)),
+    Part("adaptive clip", "clip_quantile", (_ADAPTIVE,)),
+    Part("item sampling", "sample_size", (_FEDERATED, _SAMPLED)),
+    Part("made-up rows", "pseudo_items", (_PAPER,)),
+    Part("item table", "dim", (_NEURAL,)),
+    Part("feature encoder", "item_features", (_SEES_FEATURES, _FEATURES)),
+    Part("user table", "user_table", (_OWN_ROW,)),
+    Part("trust graph", "social", (_METAFRS, _GRAPH)),
+    Part("MetaFRS", "adaptation matching", (_METAFRS,)),
+    # Attention starts at zero, so it acts only once training or the device's steps move it.
+    Part("trained attention", "item_attention neighbours", (_METAFRS, _ALL)),
+    Part("trained prototypes", "prototypes", (_METAFRS, _ALL, _PROTOTYPES)),
+    Part("selected attention", "item_attention", (_METAFRS, _WEIGHTS)),
+    Part("inner loop", "inner_steps inner_rate item_attention neighbours", (_METAFRS, _STEPS)),
+    Part("adapted prototypes", "prototypes", (_METAFRS, _STEPS, _PROTOTYPES)),
+    Part("meta-gradient", "second_order", (_METAFRS, _ALL, _ADAPTED)),
+    Part("weights' meta-gradient", "second_order", (_METAFRS, _WEIGHTS, _ADAPTED)),
+)
+
+
+def idle_settings(run: Training) -> dict[str, str]:
+    """Each setting that the run does not read, with the options that would make it act."""
+    return unread(PARTS, run)
+
+
+def acting(
+    settings: TrainConfig, plan: Plan | None = None, *, has_features: bool = True
+) -> TrainConfig:
+    """The settings with each idle one back at its default, and named in a warning.
+
+    A seeded run's noise is keyed by its settings, so an idle one would otherwise seem to act.
+    """
+    while defaults := warn_of_idle(settings, idle_settings(Training(settings, plan, has_features))):
+        settings = settings.model_copy(update=defaults)
+    return settings

@@ -1,0 +1,48 @@
+"""Which part of a transfer job reads which setting, and so which settings are idle."""
+
+from dataclasses import dataclass
+
+from common.config.parts import Need, Part, unread
+from common.config.transfer import DomainSettings, TransferConfig
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """`releases` counts the sources that are given as interactions, not as feature files."""
+
+    settings: DomainSettings
+    sources: int = 0
+    releases: int = 0
+
+    @property
+    def has_target(self) -> bool:
+        return isinstance(self.settings, TransferConfig)
+
+    @property
+    def has_controls(self) -> bool:
+        return isinstance(self.settings, TransferConfig) and self.settings.controls
+
+
+_TARGET: Need[Transfer] = Need("`coldframe transfer`", lambda job: job.has_target)
+_SOURCE: Need[Transfer] = Need("a --source", lambda job: job.sources)
+_RELEASE: Need[Transfer] = Need("a --source of interactions", lambda job: job.releases)
+_RAW: Need[Transfer] = Need("--privacy paper", lambda job: job.settings.privacy == "paper")
+_LIGHTGCN: Need[Transfer] = Need("--model lightgcn", lambda job: job.settings.model == "lightgcn")
+_CONTROLS: Need[Transfer] = Need("--controls", lambda job: job.has_controls)
+_TRAINER = "l2 epochs learning_rate decay batch_size validate_every patience device"
+
+PARTS: tuple[Part[Transfer], ...] = (
+    Part("release", "privacy epsilon delta rows", (_RELEASE,)),
+    Part("raw source's trainer", f"{_TRAINER} source_l2", (_RELEASE, _RAW)),
+    Part("raw source's LightGCN", "layers low_order_weight", (_RELEASE, _RAW, _LIGHTGCN)),
+    Part("target's trainer", _TRAINER, (_TARGET,)),
+    Part("target's LightGCN", "layers", (_TARGET, _LIGHTGCN)),
+    Part("target's features", "low_order_weight", (_TARGET, _SOURCE, _LIGHTGCN)),
+    Part("alignment", "weight warmup masked source_samples mmd_block", (_SOURCE,)),
+    Part("random control", "rows", (_CONTROLS,)),
+)
+
+
+def idle_settings(job: Transfer) -> dict[str, str]:
+    """Each setting that the job does not read, with the options that would make it act."""
+    return unread(PARTS, job)

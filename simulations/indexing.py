@@ -1,0 +1,79 @@
+"""From a data set to an experiment in which every rating trains: its users, items and scale."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from common.arrays import Texts
+from common.config.train import TrainConfig
+from common.data.catalogue import Catalogue, positions, with_missing
+from common.data.histories import Scale
+from common.data.reader import require_values
+from common.data.tables import Dataset, Ratings
+from common.devices import edge_places
+from simulations.experiment import Experiment, Rows
+
+
+def indexed(dataset: Dataset, settings: TrainConfig) -> Experiment:
+    """Put the rows in one order, whatever the file's was.
+
+    The experiment's `facts` say which of the roster, catalogue and scale were declared.
+    """
+    require_values(dataset.ratings, dataset.name)
+    user_ids, roster_declared = _roster(dataset, settings)
+    ratings, table = _of_roster(dataset.ratings, user_ids), dataset.items
+    assert ratings.values is not None
+    declared = Catalogue.of(table)
+    has_features = declared.encoder.width > 0
+    if table and not settings.item_features:
+        blank = replace(table, years=table.years * np.nan, tags=[()] * len(table.ids), numbers={})
+        declared = Catalogue.of(blank)
+    catalogue = declared.covering(ratings.item_ids)
+    users = positions(ratings.user_ids, user_ids)[ratings.users]
+    items = positions(ratings.item_ids, catalogue.ids)[ratings.items]
+    order = np.argsort(users.astype(np.int64) << 32 | items, kind="stable")
+    edges = edge_places(dataset.trust, user_ids, user_ids) or (users[:0], users[:0])
+    parts = np.zeros(len(order), dtype=np.int8)
+    rows = Rows(users[order], items[order], ratings.values[order], parts, *edges)
+    low, high = dataset.scale or (float(rows.values.min()), float(rows.values.max()))
+    facts: dict[str, Any] = {
+        "name": dataset.name,
+        "synthetic": dataset.synthetic,
+        "all_users": len(user_ids),
+        "roster_declared": roster_declared,
+        "items_from_ratings": len(catalogue) - len(declared),
+        "scale_declared": dataset.scale is not None,
+        "item_features": has_features,
+        "item_columns": list(table.columns if table else ()),
+        "read_off_data": [
+            *ratings.unreleasable_because,
+            *(table.unreleasable_because if table else ()),
+        ],
+    }
+    scale = Scale(low, high) if low < high else Scale(low - 1, high + 1)
+    count = len(catalogue)
+    return Experiment(rows, user_ids, len(user_ids), catalogue, count, count, scale, facts)
+
+
+def _roster(dataset: Dataset, settings: TrainConfig) -> tuple[Texts, bool]:
+    """The users' ids, and whether they were declared rather than read off the ratings."""
+    rated = dataset.ratings.user_ids
+    if settings.split_version == 1 and not settings.roster:  # As the runs of that version had it.
+        trusters = dataset.trust.trusters if dataset.trust else rated[:0]
+        return np.sort(with_missing(rated, trusters)), False
+    return (rated, False) if dataset.roster is None else (dataset.roster, True)
+
+
+def _of_roster(ratings: Ratings, roster: Texts) -> Ratings:
+    """Leave out unlisted users, and the items that only they rated."""
+    listed = positions(ratings.user_ids, roster) >= 0
+    if listed.all():
+        return ratings
+    unlisted = ratings.user_ids[~listed]
+    count = f"{len(unlisted):,} users, such as {unlisted[0]!r},"
+    warnings.warn(f"{count} are not in the roster: their ratings are unused", stacklevel=2)
+    kept = ratings.select(listed[ratings.users])
+    rated, items = np.unique(kept.items, return_inverse=True)
+    return replace(kept, item_ids=kept.item_ids[rated], items=items)
