@@ -47,7 +47,8 @@ def resumes(values: Options) -> bool:
 
 
 def deployed_only(values: Options) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key not in _SIMULATED}
+    """The options that define a run: not `resume`, nor the split that a preset brings."""
+    return {key: value for key, value in values.items() if key not in (*_SIMULATED, "resume")}
 
 
 def inbox_of(out: Path) -> Path:
@@ -71,7 +72,9 @@ def _begun_with(operator: Path, out: Path) -> dict[str, Any]:
 def keep_defaults(operator: Path, values: Options) -> None:
     """Only what was typed is kept: a preset's values must still give way to later options."""
     given = run_settings(profile_of(operator), values).given()
-    write_options(operator / DEFAULTS_FILE, {key: given[key] for key in given if key in values})
+    write_options(
+        operator / DEFAULTS_FILE, deployed_only({key: given[key] for key in given if key in values})
+    )
 
 
 def over_defaults(operator: Path, values: Options) -> dict[str, Any]:
@@ -98,10 +101,10 @@ def choose_run(folder: Path, values: Options) -> dict[str, Any]:
         if not has_begun(runs / name):
             raise InputError(f"nothing to resume: {runs} has no run {name} to continue")
         return resumed_options(operator, runs / name, values) | {"out": name}
-    values = {key: value for key, value in values.items() if key != "resume"}
     if not (operator / DEFAULTS_FILE).exists():
         _adopt_last_options(folder)
-    chosen = run_settings(profile_of(operator), over_defaults(operator, values)).given()
+    settings = run_settings(profile_of(operator), over_defaults(operator, values))
+    chosen = deployed_only(settings.given())
 
     def is_free(name: str) -> bool:
         return not (runs / name).exists() and not has_begun(runs / name)
@@ -129,7 +132,7 @@ def resumed_options(operator: Path, out: Path, values: Options) -> dict[str, Any
         if (old := getattr(before, key)) != (new := getattr(after, key)):
             began = "its default" if old is None else old
             raise InputError(f"--resume: {out} began with {key}={began}, not {new}")
-    return {key: value for key, value in before.given().items() if key != "resume"}
+    return deployed_only(before.given())
 
 
 def _defaults(operator: Path) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import ssl
 import subprocess
 import sysconfig
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import pandas as pd
@@ -48,6 +49,29 @@ def make(tmp_path, given):
     return made
 
 
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """The commands of a deployment set variables for their process."""
+    with mock.patch.dict(os.environ):
+        yield
+
+
+@pytest.fixture
+def docker(tmp_path, monkeypatch):
+    """Installs a mock `docker` that runs a script for `run`, and returns its list of calls."""
+
+    def install(on_run="exit 1"):
+        file, calls = tmp_path / "bin" / "docker", tmp_path / "calls"
+        file.parent.mkdir()
+        script = f'shift 3\necho "$@" >> "{calls}"\nif [ "$1" = run ]; then {on_run}; fi'
+        file.write_text(f"#!/bin/sh\n{script}\n")
+        file.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{file.parent}{os.pathsep}{os.environ['PATH']}")
+        return lambda: calls.read_text().splitlines() if calls.exists() else []
+
+    return install
+
+
 class Wire(LocalGrid):
     """Deployed nodes in this process. Tests may alter what passes, which `seen` records."""
 
@@ -71,13 +95,14 @@ class Wire(LocalGrid):
             if reply := self.to_server(name, reply):
                 yield reply
 
-    def operate(self, out="run", timeout=0.3, **options):
-        @contextmanager
-        def submitted(folder, address):
-            yield self, self.ids
-
+    @contextmanager
+    def as_superlink(self):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("server.submitting.submitted", submitted)
+            patch.setattr("server.submitting.submitted", lambda *_: nullcontext((self, self.ids)))
+            yield
+
+    def operate(self, out="run", timeout=0.3, **options):
+        with self.as_superlink():
             values = options | {"out": self.folder / "runs" / out}
             return operate(self.folder / "operator", "", timeout, values)
 
@@ -132,7 +157,7 @@ class Stack:
 
     def environment(self, home):
         path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
-        settings = {"PATH": path, "HOME": str(home), "OMP_NUM_THREADS": "1", "no_proxy": "*"}
+        settings = {"PATH": path, "HOME": str(home), "OMP_NUM_THREADS": "1"}
         return os.environ | settings | {"PYTHONPATH": str(Path(__file__).parents[3])}
 
     def up(self, *names):

@@ -7,7 +7,7 @@ from flwr.app import Array, Error, Message
 
 import coldframe
 from common.errors import InputError, RunError
-from common.messages import pack, unpack
+from common.messages import REFUSED, pack, unpack
 
 EVERYONE_THRICE = {"rounds": 3, "uploads": 3}
 
@@ -96,3 +96,63 @@ def test_a_restarted_server_skips_the_round_that_it_lost(wire, monkeypatch, erro
     ledger = coldframe.ledger(grid.folder / "node-1")
     assert ledger["uploads"].tolist() == [3] * 30
     assert ledger["epsilon_spent"].tolist() == [run.privacy.epsilon] * 30
+    assert "every node in 1 of the rounds" in run.describe()
+
+
+def set_policies(grid, text):
+    for name in grid.names:
+        (grid.folder / name / "policy.toml").write_text(text)
+
+
+@pytest.mark.parametrize("offline", [set(), {"node-2"}])
+def test_a_round_that_every_node_refused_costs_nothing(wire, offline):
+    grid = wire()
+
+    def refusing_from_round_two(name, reply):
+        if len(grid.seen) == 2:
+            set_policies(grid, "least_noise = 1000")
+            grid.offline.update(offline)
+        return reply
+
+    grid.to_server = refusing_from_round_two
+    for attempt in range(4):
+        with pytest.raises(RunError, match="every node refused"):
+            grid.operate(**EVERYONE_THRICE, resume=attempt > 0)
+    set_policies(grid, "")
+    grid.offline.clear()
+    run = coldframe.load(grid.operate(resume=True))
+    assert [record["uploads"] for record in run.summary["curve"]] == [60, 60, 60]
+    assert (run.summary["rounds_lost"], run.summary["faults"]) == (0, {})
+    assert coldframe.ledger(grid.folder / "node-1")["uploads"].tolist() == [3] * 30
+
+
+def test_a_round_that_failed_after_its_charge_is_lost_and_the_run_goes_on(wire, monkeypatch):
+    grid = wire()
+    with monkeypatch.context() as patch:
+        patch.setattr("client.cohort.Cohort.upload", lambda *_: 1 / 0)
+        with pytest.raises(RunError, match="every node refused"):
+            grid.operate(**EVERYONE_THRICE)
+    summary = coldframe.load(grid.operate(resume=True)).summary
+    assert [record["uploads"] for record in summary["curve"]] == [0, 60, 60]
+    assert summary["faults"] == {name: {"failed": 1} for name in grid.names}
+    assert coldframe.ledger(grid.folder / "node-1")["uploads"].tolist() == [3] * 30
+
+
+def test_a_charged_round_that_passed_for_refused_does_not_block_the_run(wire):
+    grid = wire()
+    refusal = Error(REFUSED, "refused")
+    grid.to_server = lambda name, reply: Message(refusal, reply_to=grid.seen[-1][0])
+    with pytest.raises(RunError, match="cost nothing"):
+        grid.operate(**EVERYONE_THRICE)
+    grid.to_server = lambda name, reply: reply
+    with pytest.raises(RunError, match="every node refused"):
+        grid.operate(resume=True)
+    summary = coldframe.load(grid.operate(resume=True)).summary
+    assert [record["uploads"] for record in summary["curve"]] == [0, 60, 60]
+    assert coldframe.ledger(grid.folder / "node-1")["uploads"].tolist() == [3] * 30
+
+
+def test_users_left_out_by_dropout_count_as_missed(wire):
+    run = coldframe.load(wire().operate(rounds=1, dropout=0.5))
+    assert run.summary["client_updates"] < 60
+    assert "users by dropout=0.5" in run.describe()

@@ -1,8 +1,6 @@
 import json
-import os
 import shutil
 import subprocess
-import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +8,7 @@ import pytest
 import yaml
 
 import coldframe
+from client.owner import Owner
 from coldframe.deployment.compose import CHECKOUT, FILE, GPU_FILE, checkout_documents
 
 
@@ -89,20 +88,66 @@ def test_a_node_joins_from_another_host(wire, cli, given, tmp_path):
     assert cli("ledger", node, "--users").out.count("\n") == 61
 
 
-def test_up_starts_runs_and_stops_even_after_a_failure(make, cli, tmp_path, monkeypatch):
-    docker = tmp_path / "docker"
-    docker.write_text(f'#!/bin/sh\nshift 3\necho "$@" >> "{tmp_path}/calls"\n[ "$1" != run ]\n')
-    docker.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    folder = make()
-    (folder / "runs" / "run-1").mkdir()
-    assert cli("deploy", "up", folder, "--epsilon", 2).code == 1
-    assert (tmp_path / "calls").read_text().splitlines() == [
-        "up --detach node-1 node-2 superlink",
-        "run --rm --no-deps -T server",
-        "down --remove-orphans",
-    ]
-    chosen = tomllib.loads((folder / "operator" / "run.toml").read_text())
-    assert chosen == {"epsilon": 2, "out": "run-2"}
-    assert "already set up" in cli("deploy", "up", folder, "--budget", 99).err
-    assert "no run run-2" in cli("deploy", "up", folder, "--resume").err
+def test_only_the_owner_reads_a_partys_files_even_after_later_commands(make, cli, docker, given):
+    folder = make(held_out=0.2)
+    link = {"public": folder / "public", "superlink": "localhost:8000", "name": "clinic"}
+    card = coldframe.deploy.join(
+        folder / "clinic", data=given["data"], roster=given["roster"], **link
+    )
+    coldframe.deploy.admit(folder, card)
+    docker()
+    cli("deploy", "up", folder, "--epsilon", 1)
+    paths = [folder, *folder.rglob("*")]
+    open_to_others = {path.name for path in paths if path.stat().st_mode & 0o077}
+    assert open_to_others <= {"public", "ca.crt", "catalogue.safetensors", "card.json"}
+    user = yaml.safe_load((folder / FILE).read_text())["services"]["server"]["user"]
+    assert {f"${{COLDFRAME_USER:-{p.stat().st_uid}:{p.stat().st_gid}}}" for p in paths} == {user}
+
+
+def test_a_publishers_user_file_is_the_roster(make, given, tmp_path):
+    data = tmp_path / "published"
+    data.mkdir()
+    shutil.copy(given["data"], data)
+    ids = [*Path(given["roster"]).read_text().split(), "silent"]
+    pd.DataFrame({"user_id": ids, "age": 30}).to_csv(data / "users.csv", index=False)
+    folder = make(data=data, roster=None, nodes=1)
+    assert (folder / "node-1" / "roster.txt").read_text().split() == sorted(ids)
+
+
+@pytest.mark.parametrize("command", ["init", "join"])
+def test_a_source_whose_reading_hangs_on_its_values_is_refused(make, cli, tmp_path, command):
+    labels = tmp_path / "labels.csv"
+    labels.write_text("user,item,rating\n" + "".join(f"{n},{n % 7},{n % 2}\n" for n in range(40)))
+    arguments = ["--source", labels]
+    if command == "join":
+        public = make(profile="idt", source=labels, implicit=True) / "public"
+        arguments = ["--data", labels, "--public", public, "--superlink", "a:1", "--name", "a"]
+    outcome = cli("deploy", command, tmp_path / "new", *arguments)
+    assert outcome.code == 2
+    assert "taken for labels" in outcome.err
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_delta_of_one_over_the_users_is_refused(wire, make, given):
+    with pytest.raises(coldframe.InputError, match="with 60 users"):
+        make("early", delta=1 / 60)
+    grid = wire(budget_delta=0.9)
+    with pytest.raises(coldframe.InputError, match="with 60 users"):
+        grid.operate(delta=1 / 60)
+    assert not grid.seen
+    with pytest.raises(coldframe.InputError, match="with 60 users"):
+        make("source", profile="idt", source=given["data"], delta=1 / 60)
+    with pytest.warns(UserWarning, match="protects nobody"):
+        make("lenient", profile="idt", source=given["data"], budget_delta=1 / 60)
+
+
+def test_a_source_too_large_for_its_default_delta_is_refused(make, tmp_path):
+    data = tmp_path / "large.csv"
+    pd.DataFrame({"user": range(100_000), "item": "a"}).to_csv(data, index=False)
+    with pytest.raises(coldframe.InputError, match="--budget-delta"):
+        make(profile="idt", source=data)
+    node = make(profile="idt", source=data, budget_delta=1e-7) / "source-1"
+    Owner(node).check()
+    (node / "policy.toml").write_text("")
+    with pytest.raises(coldframe.InputError, match="100,000 users"):
+        Owner(node).check()
