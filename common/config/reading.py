@@ -10,6 +10,7 @@ from common.config.base import Settings
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _COLUMN_WORDS = ("user", "item", "rating", "time", "label", "prediction", "_")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 
 
 class ReadSettings(Settings):
@@ -27,7 +28,8 @@ class ReadSettings(Settings):
     """How dates are spelled, as in %d/%m/%Y, where they could be read both ways."""
     columns: str | None = None
     """Order of the columns in a file with no header, as in item,user,_,rating,time (_ skips
-    one); or lists, where each line holds a user and then that user's items."""
+    one); lists, where each line holds a user and then that user's items; or matrix, with a line
+    for each user and a column for each item (user,matrix if a line starts with its user)."""
     user_column: str | None = None
     """Name of the user column. Where files differ, list the names with commas."""
     item_column: str | None = None
@@ -42,11 +44,47 @@ class ReadSettings(Settings):
     """Name of the column of a trust file that says who is trusted."""
     tag_columns: str | None = None
     """Columns of an item table to read as categories whatever they hold, listed with commas."""
+    public_columns: str | None = None
+    """Columns of an item table that do not come from these ratings, though their names or values
+    suggest it, listed with commas; * stands for all."""
+    drop_columns: str | None = None
+    """Columns of an item table to leave out, listed with commas; also title and year."""
+    unrated: str | None = None
+    """Values that mean no rating, as in -1 or 0,99 or empty. Their rows are dropped. With none,
+    every 0 is a rating."""
     implicit: bool = False
     """Ignore the ratings: every row is an interaction."""
 
     def declared_scale(self) -> tuple[float, float] | None:
         return _parse_scale(self.scale) if self.scale else None
+
+    def unrated_marks(self) -> list[str]:
+        return self.unrated.split(",") if self.unrated and self.unrated != "none" else []
+
+    def unrated_numbers(self) -> list[float]:
+        return [float(mark) for mark in self.unrated_marks() if re.fullmatch(_NUMBER, mark)]
+
+    def column_order(self) -> list[str]:
+        """The roles that `columns` gives a table, if it is about a table."""
+        words = (self.columns or "lists").split(",")
+        return [] if words[-1] in ("lists", "matrix") else words
+
+    def matrix_lead(self) -> list[str] | None:
+        """The roles of the columns before a matrix, if `columns` declares one."""
+        *lead, last = (self.columns or "").split(",")
+        return lead if last == "matrix" else None
+
+    def without_names(self) -> "ReadSettings":
+        """What holds for columns that have no names for an option to choose from."""
+        return ReadSettings(time_column="none" if self.time_column == "none" else None)
+
+    @field_validator("unrated")
+    @classmethod
+    def _check_unrated(cls, unrated: str | None) -> str | None:
+        marks = [mark.strip() for mark in (unrated or "none").casefold().split(",")]
+        if not all(marks):
+            raise ValueError("expected values listed with commas, as in -1,99")
+        return unrated and ",".join(marks)
 
     @field_validator("scale")
     @classmethod
@@ -89,9 +127,13 @@ class ReadSettings(Settings):
             return columns
         words = [word.strip() for word in str(columns).lower().split(",")]
         named = [word for word in words if word != "_"]
+        if words[-1] == "matrix" and named[:-1] in ([], ["user"], ["item"]):
+            return ",".join(words)
         if len(set(named)) < len(named) or not {"user", "item"} <= {*words} <= {*_COLUMN_WORDS}:
             allowed = ", ".join(_COLUMN_WORDS)
-            raise ValueError(f"expected lists, or words from {allowed}, with user and item once")
+            raise ValueError(
+                f"expected lists, matrix, or words from {allowed}, with user and item once"
+            )
         return ",".join(words)
 
 

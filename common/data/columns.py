@@ -105,6 +105,17 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?", cell.strip()) is not None
 
 
+def shape_of(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def is_title(row: Row) -> bool:
+    """Whether a row that is not blank is a comment or a lone text."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    is_comment = cells[0] in ("#", "%") or cells[0].startswith(("# ", "% "))
+    return is_comment or (len(cells) == 1 and not is_number(cells[0]))
+
+
 def match_names(header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
     """The position of each role that `header` names."""
     names = [plain(name) for name in header]
@@ -118,9 +129,14 @@ def match_names(header: Row, kind: Kind, options: ReadSettings) -> dict[str, int
     return found
 
 
+def names_required(header: Row, kind: Kind, options: ReadSettings) -> bool:
+    """Whether `header` names every column that must be there."""
+    return match_names(header, kind, options).keys() >= {*list(kind.names)[: kind.required]}
+
+
 def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int | None:
     """The row that names most of the columns, looked for above the first row of data."""
-    shapes = [[re.sub(r"\d+", "0", cell) for cell in row] for row in rows[:HEADER_SEARCH_ROWS]]
+    shapes = [list(map(shape_of, row)) for row in rows[:HEADER_SEARCH_ROWS]]
     best, most = None, 0
     for position, (row, shape) in enumerate(zip(rows, shapes, strict=False)):
         named = match_names(row, kind, options)
@@ -137,60 +153,21 @@ def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int |
 def roles_by_name(place: str, header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
     found = match_names(header, kind, options)
     names = [plain(name) for name in header]
-    shown = _shown(header)
     for index, role in enumerate(kind.names):
         chosen = _chosen(role, options)
         if kind.main and chosen and not {"none", *names} & {*chosen}:
-            raise InputError(f"{place}: --{role}-column names none of the columns {shown}")
+            raise InputError(f"{place}: --{role}-column names none of the columns {shown(header)}")
         if role in found and names.count(names[found[role]]) > 1:
             raise InputError(f"{place}: two columns are named {header[found[role]]!r}")
         if role not in found and index < kind.required:
             fix = "call it prediction" if role == "prediction" else f"name it with --{role}-column"
-            raise InputError(f"{place}: no {role} column among {shown}; {fix}")
+            if kind.has_pairs and found in ({"user": 0}, {"item": 0}) and len(header) > 2:
+                fix += f", or give --columns {min(found)},matrix if each column is one {role}'s"
+            raise InputError(f"{place}: no {role} column among {shown(header)}; {fix}")
     return found
 
 
-def names_by_position(
-    place: str, rows: Sequence[Row], kind: Kind, options: ReadSettings
-) -> list[str]:
-    """Names for the columns of a table that has no header."""
-    width = len(rows[0])
-    while width > 1 and not any(row[width - 1].strip() for row in rows if len(row) >= width):
-        width -= 1
-    if width < kind.required:
-        raise InputError(
-            f"{place}: {kind.noun} need {kind.required} columns, and this has {width}; if fields "
-            "are separated in an unusual way, give --separator"
-        )
-    order = options.columns if kind.has_pairs and options.columns != "lists" else None
-    if _looks_like_names(rows, has_order=bool(order)):
-        first = next(iter(kind.names))
-        can_order = kind.has_pairs and not order
-        fix = "give --columns, as in user,item" if can_order else "add a header"
-        raise InputError(
-            f"{place}: cannot tell the columns of {_shown(rows[0])}; if these are names, choose "
-            f"with --{first}-column and the like; if they are data, {fix}"
-        )
-    if order:
-        names = order.split(",")
-        if kind.main and len(names) > width:
-            raise InputError(f"{place}: --columns lists {len(names)} columns, and this has {width}")
-    else:
-        names = _usual_order(place, [row for row in rows if len(row) >= width], width, kind)
-    names = [*names, *"_" * width][:width]
-    return [f"column {at + 1}" if name == "_" else name for at, name in enumerate(names)]
-
-
-def has_amazon_ids(rows: Sequence[Row], user: int, item: int) -> bool:
-    return all(
-        re.fullmatch(r"A[0-9A-Z]{9,}|#oc-\w+", row[user])
-        and re.fullmatch(r"B[0-9A-Z]{9}|\d{9}[\dX]", row[item])
-        for row in rows
-        if len(row) > 1
-    )
-
-
-def _shown(row: Row) -> str:
+def shown(row: Row) -> str:
     return ", ".join(repr(cell.strip()[:40]) for cell in row[:12])
 
 
@@ -203,37 +180,3 @@ def _is_data(row: Row) -> bool:
     if len(row) < 2 or not all(map(str.strip, row)):
         return False
     return is_number(row[0]) or (len(row) > 2 and any(map(is_number, row)))
-
-
-def _looks_like_names(rows: Sequence[Row], has_order: bool) -> bool:
-    """Words above a column of numbers do; without --columns, so does any row with no digit."""
-    first, *below = rows
-    if any(map(is_number, first)):
-        return False
-    if any(all(map(is_number, column)) for column in zip(*below, strict=False)):
-        return True
-    return not has_order and not re.search(r"\d", "".join(first))
-
-
-def _usual_order(place: str, rows: Sequence[Row], width: int, kind: Kind) -> list[str]:
-    if kind is ITEMS:
-        return ["item", "title"] if width > 1 and _are_titles([r[1] for r in rows]) else ["item"]
-    if kind is USERS:
-        return ["user"]
-    if kind is TRUST:
-        return ["truster", "trustee", "trust"]
-    if width > (3 if kind is PREDICTIONS else 4):
-        raise InputError(
-            f"{place}: {width} columns and no header; give their order with --columns, as in "
-            "user,item,_,rating, or --columns lists for a user and that user's items on each line"
-        )
-    # Amazon's 2018 files put the item first.
-    ids = ["item", "user"] if has_amazon_ids(rows, user=1, item=0) else ["user", "item"]
-    if width > 2 and all(re.match(r"\s*(\d{9}|\d+[-/.]\d+[-/.]\d+)", row[2]) for row in rows):
-        return [*ids, "time", "rating"]
-    return [*ids, "rating", "time"]
-
-
-def _are_titles(cells: list[str]) -> bool:
-    plain_text = not any("|" in cell for cell in cells) and not all(map(is_number, cells))
-    return plain_text and len(set(cells)) > 0.9 * len(cells)

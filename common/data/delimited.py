@@ -1,23 +1,35 @@
-"""Text with a row on each line: separated fields, or a user and then that user's items."""
+"""Text with a row on each line."""
 
 import re
-from collections import Counter
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from common.config.reading import ReadSettings
-from common.data import limits
-from common.data.columns import PREDICTIONS, Kind, find_header
+from common.data import netflix
+from common.data.columns import (
+    ITEMS,
+    PREDICTIONS,
+    Kind,
+    find_header,
+    names_required,
+)
 from common.data.fields import TEXT, WHOLE_ID, Splitter
 from common.data.files import Block, File, read_blocks
+from common.data.headings import find_heading
 from common.data.layouts import Layout
-from common.data.sheet import Heading, Sheet, find_heading
+from common.data.lists import are_lists, read_lists
+from common.data.matrix import is_bare_matrix
+from common.data.separators import find_separator, is_evident, separator_name
+from common.data.sheet import Heading, Sheet
+from common.data.unnamed import could_be_lists
+from common.data.witnesses import witnesses
+from common.errors import InputError
 
-_SEPARATORS = {"::": "::", "\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
 _SAMPLE_LINES = 500
+_OR_LISTS = " (or --columns lists, if each line holds a user and that user's items)"
 
 
 def read_delimited(
@@ -25,27 +37,57 @@ def read_delimited(
 ) -> Sheet:
     name, blocks = str(file), read_blocks(file, encoding)
     first = next(blocks)
-    lines = first.text.decode().split("\n", _SAMPLE_LINES)[:-1]
-    separator = layout.separator or _find_separator(lines, kind, options)
+    lines = [line.decode() for line in first.text.split(b"\n", _SAMPLE_LINES)[:-1]]
+    if kind.has_pairs and netflix.has_groups(lines):
+        return netflix.read_groups(file, encoding, lines, kind, options)
+    if kind is ITEMS and netflix.are_title_lines(lines):
+        return netflix.read_titles(file, encoding)
+    separator = layout.separator or find_separator(lines, kind, options)
     splitter = Splitter(name, separator, layout)
-    rows = splitter.sample(lines)
+    rows = _uncommented(splitter.sample(lines), kind, options)
+    filled = [row for row in rows if row]
     may_be_lists = kind.has_pairs and kind is not PREDICTIONS and not layout.columns
-    if may_be_lists and find_header(rows, kind, options) is None and _are_lists(lines, options):
-        return _read_lists(file, encoding)
+    may_be_lists = may_be_lists and find_header(rows, kind, options) is None
+    if may_be_lists and are_lists(lines, options):
+        if is_bare_matrix(filled):
+            raise InputError(f"{name} is a user-by-item matrix, not lists: give --columns matrix")
+        return read_lists(file, encoding, options)
     heading = find_heading(f"{name}, line", rows, kind, options, layout)
     types = dict.fromkeys(heading.wanted(kind), TEXT)
     types |= _quick_types(heading, rows[heading.start :], options)
     data = Block(first.text.split(b"\n", heading.start)[-1], first.lines[heading.start :])
+    if may_be_lists and separator in " \t," and could_be_lists(filled):
+        splitter.advice += _OR_LISTS
     cells = splitter.split(chain([data], blocks), len(heading.names), types)
-    separated = "spaces" if separator == " " else _SEPARATORS.get(separator, repr(separator))
-    return Sheet(name, f"text separated by {separated}", heading, cells)
+    sheet = Sheet(name, f"text separated by {separator_name(separator)}", heading, cells)
+    sheet.guesses += splitter.guesses
+    is_declared = heading.written or separator in (layout.separator, options.separator)
+    if not is_declared and not is_evident(separator, _witness_lines(sheet, first, file, encoding)):
+        sheet.guesses.append("its lines could be split in more than one way (give --separator)")
+    return sheet
 
 
-def sample_rows(
-    name: str, lines: list[str], kind: Kind, options: ReadSettings, layout: Layout
-) -> list[list[str]]:
+def sample_rows(name: str, lines: list[str], kind: Kind, options: ReadSettings) -> list[list[str]]:
     """A file's first lines, split into fields."""
-    return Splitter(name, _find_separator(lines, kind, options), layout).sample(lines)
+    return Splitter(name, find_separator(lines, kind, options), Layout()).sample(lines)
+
+
+def _uncommented(rows: list[list[str]], kind: Kind, options: ReadSettings) -> list[list[str]]:
+    """The rows, with a comment that names the columns, as NumPy writes one, made a header."""
+    start = next((at for at, row in enumerate(rows) if row and row[0][:1] not in ("#", "%")), 0)
+    for at, row in enumerate(rows[:start]):
+        names = re.findall(r"[^\s,;|]+", " ".join(row).lstrip("#% "))
+        if len(row) != len(names) == len(rows[start]) and names_required(names, kind, options):
+            return [*rows[:at], names, *[[]] * (start - at - 1), *rows[start:]]
+    return rows
+
+
+def _witness_lines(sheet: Sheet, first: Block, file: File, encoding: str) -> Iterator[str]:
+    labels = next(iter(sheet.columns.values())).index
+    for number in labels[witnesses(sheet)]:
+        block = next(b for b in chain([first], read_blocks(file, encoding)) if number in b.lines)
+        at = block.lines.index(number)
+        yield block.text.split(b"\n", at + 1)[at].decode()
 
 
 def _quick_types(heading: Heading, rows: list[list[str]], options: ReadSettings) -> dict[int, Any]:
@@ -61,54 +103,3 @@ def _quick_types(heading: Heading, rows: list[list[str]], options: ReadSettings)
         if at is not None and all(re.fullmatch(pattern, row[at]) for row in rows if len(row) > at):
             types[at] = type_
     return types
-
-
-def _find_separator(lines: list[str], kind: Kind, options: ReadSettings) -> str:
-    """The separator that gives most lines the same number of fields, or else whitespace."""
-    # Neither quoted text nor a decimal comma between spaces says anything about it.
-    text = re.sub(r'(?<![^\s,;|:])"(?:[^"]|"")*+"', "quoted", "\n".join(lines))
-    bare = [re.sub(r" \d+,\d+(?= |$)", " 0", line) for line in text.split("\n") if line.strip()]
-    given = options.separator
-    if given and (kind.main or 2 * sum(given in line for line in bare) > len(bare)):
-        return given
-
-    def agreement(separator: str) -> tuple[int, int]:
-        counts = Counter(line.count(separator) for line in bare if separator in line)
-        return max(((lines, count) for count, lines in counts.items()), default=(0, 0))
-
-    best = max(_SEPARATORS, key=agreement)
-    is_aligned = all(re.fullmatch(r"[\d.\s]+", line) for line in bare) and " " in "".join(bare)
-    return best if 3 * agreement(best)[0] > len(bare) and not is_aligned else " "
-
-
-def _are_lists(lines: list[str], options: ReadSettings) -> bool:
-    """Lists differ in length and name each user once; a table with a broken row does not."""
-    if options.columns:
-        return options.columns == "lists"
-    rows = [row for row in map(str.split, lines) if row]
-    widths = {len(row) for row in rows}
-    is_ragged = len(widths) > 2 or (len(widths) == 2 and not 1 < min(widths) <= 4)
-    return (
-        is_ragged
-        and len({row[0] for row in rows}) == len(rows)
-        and all(re.fullmatch(r"[^\W\d]*\d\w*", token) for row in rows for token in row[:50])
-    )
-
-
-def _read_lists(file: File, encoding: str) -> Sheet:
-    total = 0
-    for block in read_blocks(file, encoding):  # Here a row is an item, not a line.
-        total += len(block.text.replace(b",", b" ").split()) - len(block.lines)
-        limits.check_rows(str(file), total)
-    parts, alone = [], 0
-    for block in read_blocks(file, encoding):
-        lines = block.text.decode().replace(",", " ").split("\n")[:-1]
-        rows = {at: row for at, row in zip(block.lines, map(str.split, lines), strict=True) if row}
-        counts = [len(row) - 1 for row in rows.values()]
-        alone += counts.count(0)
-        users = pd.array([row[0] for row in rows.values()], dtype="str").repeat(counts)
-        items = pd.array([item for row in rows.values() for item in row[1:]], dtype="str")
-        parts.append(pd.DataFrame({0: users, 1: items}, pd.Index(rows, dtype=int).repeat(counts)))
-    heading = Heading(["first on a line", "rest of the line"], {"user": 0, "item": 1})
-    dropped = Counter({"users listed with no items": alone})
-    return Sheet(str(file), "lists of items", heading, pd.concat(parts), dropped=dropped)

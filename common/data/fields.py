@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from common.data.columns import is_number
 from common.data.files import Block
 from common.data.layouts import Layout
 from common.errors import InputError
@@ -26,13 +27,18 @@ _UNIT_SEPARATOR = "\x1f"
 _PIECE = 2**16
 
 
-@dataclass(frozen=True)
+@dataclass
 class Splitter:
-    """A separator of " " stands for any run of spaces and tabs."""
+    """A separator of " " stands for any run of spaces and tabs.
+
+    `advice` ends the message about a broken line, and `guesses` gathers clauses as a sheet's does.
+    """
 
     name: str
     separator: str
     layout: Layout
+    advice: str = "mend it, or give --separator"
+    guesses: list[str] = field(default_factory=list)
 
     @property
     def delimiter(self) -> str:
@@ -135,6 +141,7 @@ class Splitter:
                 if any("\n" in cell for cell in row):
                     # A stray quote would swallow the rows below it without this second look.
                     list(self._csv_reader(held[done : reader.line_num], strict=True))
+                    self._check_swallowed(row, held[done + 1 : reader.line_num - 1])
             except csv.Error as error:
                 problem = f"a quote is never closed, or a field is too long ({error})"
                 raise InputError(f"{self.name}, line {line}: {problem}") from None
@@ -145,10 +152,20 @@ class Splitter:
                 shown = held[line - block.lines.start].strip()[:60]
                 raise InputError(
                     f"{self.name}, line {line}: {shown!r} does not have {width} fields separated "
-                    f"by {self.separator!r}; mend it, or give --separator (or --columns lists, if "
-                    "each line holds a user and that user's items)"
+                    f"by {self.separator!r}; {self.advice}"
                 )
             yield line, row
+
+    def _check_swallowed(self, row: list[str], inner: list[str]) -> None:
+        """Two stray quotes of one user can enclose the rows of others."""
+        pattern = list(map(is_number, row))
+        for line in inner:
+            cells = line.split(self.delimiter)
+            same = any(pattern) and list(map(is_number, cells)) == pattern
+            if same or (len(cells) == len(row) and " " not in line.replace(self.delimiter, "")):
+                self.guesses.append(
+                    "a quoted field holds lines that look like rows (mend its quotes)"
+                )
 
     def _csv_reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
         return csv.reader(

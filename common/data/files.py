@@ -68,7 +68,7 @@ def is_collection(path: Path) -> bool:
 def single_file(path: Path) -> File:
     if path.is_file():
         limits.check_unpacked_size(str(path), path.stat().st_size)
-        return _on_disk(path)
+        return on_disk(path)
     # A pipe can be read only once, and the reader makes several passes.
     with _reading(path), path.open("rb") as pipe:
         content = io.BytesIO()
@@ -83,7 +83,7 @@ def list_files(path: Path) -> list[File]:
     with _reading(path):
         if path.is_dir():
             found = sorted([*path.glob("*"), *path.glob("*/*")])
-            return [_on_disk(file) for file in found if file.is_file()]
+            return [on_disk(file) for file in found if file.is_file()]
         is_zip = path.suffix.lower() == ".zip"
         files, total = [], 0
         for name, size in _zip_members(path) if is_zip else _tar_members(path):
@@ -92,6 +92,13 @@ def list_files(path: Path) -> list[File]:
             opener = partial(_open_zipped if is_zip else _open_tarred, path, name)
             files.append(File(PurePosixPath(f"{path}/{name}"), opener))
         return files
+
+
+def first_line(file: File) -> str:
+    """The start of the first line that is not blank, to tell a publisher's layout by."""
+    with file.open() as stream:
+        text = stream.read(2**10).decode("utf-8-sig", "replace")
+    return next(iter(text.strip().splitlines()), "")
 
 
 def check_limits(file: File) -> None:
@@ -137,7 +144,7 @@ def read_blocks(file: File, encoding: str) -> Generator[Block]:
             line = end
 
 
-def _on_disk(path: Path) -> File:
+def on_disk(path: Path) -> File:
     return File(PurePosixPath(path), lambda: path.open("rb"))
 
 

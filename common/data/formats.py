@@ -13,11 +13,22 @@ import pyarrow as pa
 
 from common.config.reading import ReadSettings
 from common.data import limits
-from common.data.columns import HEADER_SEARCH_ROWS, Kind, find_header, match_names, roles_by_name
+from common.data.columns import (
+    HEADER_SEARCH_ROWS,
+    Kind,
+    find_header,
+    match_names,
+    names_required,
+    roles_by_name,
+)
 from common.data.delimited import read_delimited
 from common.data.files import Block, File, check_limits, read_blocks
+from common.data.headings import find_heading
 from common.data.layouts import Layout
-from common.data.sheet import Heading, Sheet, find_heading
+from common.data.matrix import matrix_heading, unfold
+from common.data.matrix_market import BANNER, read_matrix_market
+from common.data.sheet import Heading, NoData, Sheet
+from common.data.witnesses import check_heading, second_id
 from common.errors import InputError
 
 # Numbers stay text, so that an id is kept as written.
@@ -39,7 +50,7 @@ def read_file(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> 
     if layout.name:
         sheet.format = f"{layout.name}: {sheet.format}"
     sheet.heading = replace(sheet.heading, scale=layout.scale or sheet.heading.scale)
-    return sheet
+    return _in_rows(sheet, options)
 
 
 def is_table_format(file: File) -> bool:
@@ -55,7 +66,12 @@ def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
     heading = _named_heading(name, frame.head(HEADER_SEARCH_ROWS), kind, options)
     wanted = heading.wanted(kind)
     cells = frame.iloc[:, wanted].set_axis(wanted, axis=1).reset_index(drop=True)
-    return Sheet(name, "pandas frame", heading, cells, "position")
+    return _in_rows(Sheet(name, "pandas frame", heading, cells, "position"), options)
+
+
+def _in_rows(sheet: Sheet, options: ReadSettings) -> Sheet:
+    check_heading(sheet)
+    return sheet if sheet.heading.matrix is None else unfold(sheet, options)
 
 
 def _named_heading(name: str, head: pd.DataFrame, kind: Kind, options: ReadSettings) -> Heading:
@@ -63,11 +79,15 @@ def _named_heading(name: str, head: pd.DataFrame, kind: Kind, options: ReadSetti
     names = [str(label) for label in head.columns]
     limits.check_columns(name, len(names))
     if head.empty:
-        raise InputError(f"{name} has no data")
+        raise NoData(f"{name} has no data")
     if names == [str(at) for at in range(len(names))]:
         heading = find_heading(f"{name}, row", _as_rows(head), kind, options, Layout())
         if heading.start == 0:
             return heading
+    elif not names_required(names, kind, options):
+        matrix = matrix_heading(f"{name}, row", [names, *_as_rows(head)], kind, options)
+        if matrix and matrix.start == 1:
+            return replace(matrix, start=0)
     return Heading(names, roles_by_name(name, names, kind, options))
 
 
@@ -81,6 +101,8 @@ def _read_text(file: File, kind: Kind, options: ReadSettings, layout: Layout) ->
     opening = next(filter(None, (b.text.lstrip()[:64] for b in read_blocks(file, encoding))), b"")
     if not opening:
         raise InputError(f"{file}, line 1: the file is empty")
+    if opening.lower().startswith(BANNER):
+        return read_matrix_market(file, encoding, kind, options)
     is_json = opening.lstrip(b"[ \t\n").startswith(b"{")
     if not is_json and not file.name.endswith(_JSON_TEXT):
         return read_delimited(file, encoding, kind, options, layout)
@@ -131,9 +153,12 @@ def _read_records(
     keys = [names[at] for at in wanted]
     parts = (pd.DataFrame(objects(batch), list(batch), keys) for batch in chain([first], batches))
     try:
-        return Sheet(name, "JSON", heading, pd.concat(parts).set_axis(wanted, axis=1), unit)
+        sheet = Sheet(name, "JSON", heading, pd.concat(parts).set_axis(wanted, axis=1), unit)
     except UnicodeEncodeError as error:
         raise InputError(f"{name}: {error.object[:60]!r} holds half of a character") from None
+    if "user" in sheet and (second_id(sheet["user"]) or 0) >= len(first):
+        sheet.guesses.append("its keys were taken from one user's records (move another's up)")
+    return sheet
 
 
 def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
@@ -148,7 +173,7 @@ def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
             names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
             head = next(parquet.iter_batches(HEADER_SEARCH_ROWS, None, names, False), None)
             if head is None:
-                raise InputError(f"{name} has no data")
+                raise NoData(f"{name} has no data")
             heading = _named_heading(name, head.to_pandas(ignore_metadata=True), kind, options)
             wanted = heading.wanted(kind)
             table = parquet.read([names[at] for at in wanted], use_threads=False)

@@ -28,7 +28,7 @@ def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
     if ids[-1].casefold().rstrip(":") in ("total", "totals", "sum"):
         last = np.arange(len(ids)) == len(ids) - 1
         raise sheet.error(sheet["item"], last, "starts a row of totals: remove it")
-    titles = _texts(sheet["title"]) if "title" in sheet else pd.Series("", sheet.cells.index)
+    titles = _texts(sheet["title"]) if "title" in sheet else pd.Series("", sheet["item"].index)
     titles = titles.str.replace("\N{NO-BREAK SPACE}", " ")
     years = _read_years(sheet, titles)
     tags: list[list[str]] = [[] for _ in ids]
@@ -38,7 +38,7 @@ def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
         if position in sheet.heading.roles.values():
             continue
         name = re.sub(r":(token|float)(_seq)?$", "", header.strip())
-        feature = _read_feature(sheet, sheet.cells[position], header, options)
+        feature = _read_feature(sheet, sheet.columns[position], header, options)
         if isinstance(feature, np.ndarray):
             numbers[name.lower()], meanings[position] = feature, "numbers"
         elif any(feature):

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 
 from common.data.columns import ITEMS, TRUST, USERS, Kind
-from common.data.files import File, is_collection, list_files, single_file
+from common.data.files import File, first_line, is_collection, list_files, on_disk, single_file
 from common.errors import InputError
 
 ML_100K_GENRES = (
@@ -31,6 +31,12 @@ class Layout:
 _RATED = ("user", "item", "rating", "time")
 _U_ITEM = ("item", "title", "release date", "video release date", "url")
 _U_GENRES = tuple(f"genres={genre}" for genre in ML_100K_GENRES.split("|"))
+_DAT_COLUMNS = {
+    "ratings.dat": _RATED,
+    "movies.dat": ("item", "title", "genres"),
+    "users.dat": ("user", "sex", "age", "job", "zip"),
+}
+NETFLIX_TITLE = re.compile(r"\d+,((1[89]|20)\d\d|NULL|),.")
 _BY_FILE_NAME = {
     r"u\.data|u[1-5ab]\.(base|test)": Layout("MovieLens 100K", "latin-1", None, _RATED, (1, 5)),
     r"u\.item": Layout("MovieLens 100K", "latin-1", "|", _U_ITEM + _U_GENRES, quoted=False),
@@ -40,35 +46,44 @@ _BY_FILE_NAME = {
 }
 
 # For each kind of table, the usual file names, best first.
-_ENDING = r"\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|pq|xlsx|inter|item|net|user)"
+_ENDING = r"\.(csv|tsv|txt|dat|jsonl?|ndjson|parquet|pq|xlsx|mtx|inter|item|net|user)"
+_NETFLIX_PART = r"(mv_\d+|combined_data_\d+)\.txt"
 _RATINGS_FILES = (
     r"u\.data",
     rf"(ratings?|interactions|bx-book-ratings){_ENDING}",
     r".*\.inter",
+    _NETFLIX_PART,
     rf"(train|valid|test){_ENDING}",
 )
-_ITEMS_FILES = (r"u\.item", rf"(movies|items|books|bx-books){_ENDING}", r".*\.item")
+_ITEMS_FILES = (
+    r"u\.item",
+    rf"(movies|items|books|bx-books){_ENDING}",
+    r".*\.item",
+    r"movie_titles\.(csv|txt)",
+)
 _TRUST_FILES = (rf"(trusts?|social|trustnetwork|user_friends){_ENDING}", r".*\.net")
 _USERS_FILES = (r"u\.user", rf"(bx-)?users{_ENDING}", r".*\.user")
 _FILES = {ITEMS.noun: _ITEMS_FILES, TRUST.noun: _TRUST_FILES, USERS.noun: _USERS_FILES}
-_PART = rf"(.*\.)?(train|valid|test){_ENDING}"
+_PART = rf"(.*\.)?(train|valid|test){_ENDING}|{_NETFLIX_PART}"
 _DATA_FILE = rf"u\.(data|item)|(?!readme|license|\.|~\$).*{_ENDING}"
 
 
 def locate(path: Path, kind: Kind) -> list[tuple[File, Layout]]:
     """The file at `path`, or those in a folder or archive that together hold `kind`."""
     if not is_collection(path):
-        beside = [PurePosixPath(other) for other in path.parent.glob("*.[dc][as][tv]")]
+        beside = [on_disk(other) for other in path.parent.glob("*.[dc][as][tv]") if other.is_file()]
         file = single_file(path)
         return [(file, _layout(file, beside))]
     files = _data_files(path)
-    found = _matching(files, kind) or files
+    # A user file is no candidate for anything else.
+    found = _matching(files, kind) or [f for f in files if not f.name.endswith(".user")] or files
     is_split = all(re.fullmatch(_PART, file.name) for file in found)
     if not found or (len(found) > 1 and not is_split):
         names = ", ".join(file.path.name for file in found[:8])
         problem = f"name one of its files: {names}" if found else "it holds no table"
         raise InputError(f"{path}: cannot tell where the {kind.noun} are; {problem}")
-    return [(file, _layout(file, [other.path for other in files])) for file in found]
+    beside = [file for file in files if file.name.endswith((".dat", ".csv"))]
+    return [(file, _layout(file, beside)) for file in found]
 
 
 def brings(path: Path, kind: Kind) -> bool:
@@ -81,12 +96,15 @@ def _data_files(path: Path) -> list[File]:
     files = list_files(path)
     if len(files) > 1:
         files = [file for file in files if re.fullmatch(_DATA_FILE, file.name)]
+    # Netflix keeps its titles one level above its file for each movie.
+    lower = [file for file in files if re.fullmatch(_NETFLIX_PART, file.name)]
+    files = [file for file in files if not re.fullmatch(_NETFLIX_PART, file.name)]
     top = min((len(file.path.parts) for file in files), default=0)
     files = [file for file in files if len(file.path.parts) == top]
     folders = sorted({str(file.path.parent) for file in files})
     if len(folders) > 1:
         raise InputError(f"{path} holds several data sets; name one: {', '.join(folders[:8])}")
-    return files
+    return files + lower
 
 
 def _matching(files: list[File], kind: Kind) -> list[File]:
@@ -96,21 +114,29 @@ def _matching(files: list[File], kind: Kind) -> list[File]:
     return []
 
 
-def _layout(file: File, beside: Sequence[PurePosixPath]) -> Layout:
-    names = {path.name.lower() for path in beside}
+def _layout(file: File, files: Sequence[File]) -> Layout:
+    beside = {other.path.name.lower(): other for other in files}
     folder = str(file.path.parent).lower()
-    if file.name in ("ratings.dat", "movies.dat"):
-        # Only the 1M set has users.dat. The 10M scale, with half stars, covers both.
-        layout = Layout("MovieLens 10M", None, scale=(0.5, 5))
-        if "users.dat" in names or folder.endswith("ml-1m"):
-            layout = Layout("MovieLens 1M", "latin-1", scale=(1, 5))
-        columns = _RATED if file.name == "ratings.dat" else ("item", "title", "genres")
-        return replace(layout, columns=columns)
-    if file.name == "users.dat":
-        return Layout("MovieLens 1M", "latin-1", None, ("user", "sex", "age", "job", "zip"))
-    if file.name in ("ratings.csv", "movies.csv") and {"movies.csv", "links.csv"} <= names:
+    if file.name in _DAT_COLUMNS:
+        return _dat_layout(file, beside, file.path.parent.name.lower())
+    if file.name in ("ratings.csv", "movies.csv") and {"movies.csv", "links.csv"} <= beside.keys():
         return Layout("MovieLens", "utf-8", scale=(0.5, 5))
     if file.name == "ratings.txt" and "filmtrust" in folder:
         return Layout("FilmTrust", "utf-8", None, _RATED[:3], (0.5, 4))
+    if file.name.startswith("movie_titles.") and NETFLIX_TITLE.match(first_line(file)):
+        return Layout("Netflix", "latin-1")
     known = (layout for name, layout in _BY_FILE_NAME.items() if re.fullmatch(name, file.name))
     return next(known, Layout())
+
+
+def _dat_layout(file: File, beside: dict[str, File], folder: str) -> Layout:
+    """Others use MovieLens's file names too, so its scale needs its separator and its company."""
+    columns = _DAT_COLUMNS[file.name]
+    if "::" not in first_line(file):
+        return Layout(columns=columns if file.name == "movies.dat" else ())
+    users = first_line(beside["users.dat"]) if "users.dat" in beside else None
+    if folder.endswith("ml-1m") or (users is not None and (not users or users.count("::") == 4)):
+        return Layout("MovieLens 1M", "latin-1", columns=columns, scale=(1, 5))
+    if "ml-10m" in folder or (users is None and {"movies.dat", "tags.dat"} & beside.keys()):
+        return Layout("MovieLens 10M", columns=columns, scale=(0.5, 5))
+    return Layout(columns=columns)

@@ -10,12 +10,14 @@ import pandas as pd
 from common.arrays import Texts
 from common.config.reading import ReadSettings
 from common.data.cells import read_finite, read_id_column
+from common.data.checks import require_values as require_values
 from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, USERS, Kind
 from common.data.downloads import resolve
 from common.data.formats import read_file, read_frame
 from common.data.interactions import build_ratings
 from common.data.item_table import build_items
 from common.data.layouts import brings, locate
+from common.data.limits import check_rows
 from common.data.roster import RosterSource, read_roster
 from common.data.sheet import Sheet
 from common.data.tables import Dataset, Items, Origin, Ratings, Trust
@@ -43,7 +45,7 @@ def read_dataset(
         dataset = _under_options(_demo(data), options)
     else:
         source = _resolved(data)
-        sheets = _sheets(source, DATA, options)
+        sheets = read_sheets(source, DATA, options)
         ratings, scale = build_ratings(sheets, options, may_be_labels=True)
         name = "frame" if isinstance(data, pd.DataFrame) else Path(data).absolute().name
         dataset = Dataset(name, ratings, scale=scale, origins=tuple(s.origin() for s in sheets))
@@ -70,7 +72,7 @@ def read_dataset(
 
 def read_ratings(source: Source, options: ReadSettings) -> Ratings:
     """Read a test set or a history, where ratings that are all 1 are still ratings."""
-    return build_ratings(_sheets(source, RATINGS, options), options, may_be_labels=False)[0]
+    return build_ratings(read_sheets(source, RATINGS, options), options, may_be_labels=False)[0]
 
 
 def read_items(source: Source, options: ReadSettings) -> Items:
@@ -91,16 +93,6 @@ def read_predictions(source: Source, options: ReadSettings) -> pd.DataFrame:
     sheet = _sheet(source, PREDICTIONS, options)
     pairs = _id_columns(sheet, "user", "item")
     return pairs.assign(prediction=read_finite(sheet, "prediction", options))
-
-
-def require_values(ratings: Ratings, name: str) -> None:
-    """Refuse implicit data where a rating model needs ratings."""
-    if ratings.values is None:
-        raise InputError(
-            f"{name} holds interactions but no ratings, and this model predicts ratings. To rank "
-            "items, use `coldframe transfer --target`. If it does have ratings, name their column "
-            "with --rating-column, or give --scale 0:1 if they are 0 and 1"
-        )
 
 
 def _demo(name: str) -> Dataset:
@@ -142,15 +134,21 @@ def _resolved(source: object) -> Path | pd.DataFrame:
     raise InputError(f"expected a name, a path or a pandas frame, not {type(source).__name__}")
 
 
-def _sheets(source: Source, kind: Kind, options: ReadSettings) -> list[Sheet]:
+def read_sheets(source: Source, kind: Kind, options: ReadSettings) -> list[Sheet]:
+    """The tables that together hold `kind`."""
     found = _resolved(source)
     if isinstance(found, pd.DataFrame):
         return [read_frame(found, kind, options)]
-    return [read_file(file, kind, options, layout) for file, layout in locate(found, kind)]
+    sheets, rows = [], 0
+    for file, layout in locate(found, kind):
+        sheets.append(read_file(file, kind, options, layout))
+        rows += sheets[-1].rows
+        check_rows(str(found), rows)
+    return sheets
 
 
 def _sheet(source: Source, kind: Kind, options: ReadSettings) -> Sheet:
-    first, *others = _sheets(source, kind, options)
+    first, *others = read_sheets(source, kind, options)
     if others:
         raise InputError(f"{source} holds several files of {kind.noun}: name one, as {first.name}")
     return first

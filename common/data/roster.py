@@ -55,7 +55,7 @@ def _is_table(file: File, layout: Layout, options: ReadSettings) -> bool:
     if layout.name or is_table_format(file):
         return True
     lines = list(islice(_lines(file, options.encoding), HEADER_SEARCH_ROWS))
-    rows = sample_rows(str(file), lines, USERS, options, layout)
+    rows = sample_rows(str(file), lines, USERS, options)
     if find_header(rows, USERS, options) is not None:
         return True
     marks = ',;\t"' if file.name.endswith((".csv", ".tsv")) else "\t"

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from common.arrays import Bools, Floats, Ints, Texts
 
 
@@ -36,6 +38,13 @@ class Ratings:
             times=None if self.times is None else self.times[rows],
         )
 
+    def compacted(self) -> "Ratings":
+        """Keep only the ids that have a row."""
+        used_users, users = np.unique(self.users, return_inverse=True)
+        used_items, items = np.unique(self.items, return_inverse=True)
+        user_ids, item_ids = self.user_ids[used_users], self.item_ids[used_items]
+        return replace(self, user_ids=user_ids, item_ids=item_ids, users=users, items=items)
+
 
 @dataclass(frozen=True)
 class Items:
@@ -43,7 +52,7 @@ class Items:
 
     A title is "" and a year or number NaN where unknown. A tag reads "column=value".
     `year_name` is the years' name among the features. `columns` names the table's columns that are
-    used, and `unreleasable_because` holds a clause for each that seems to be derived from the ratings.
+    used, and `unreleasable_because` holds a clause for each that tracks the ratings.
     """
 
     ids: Texts

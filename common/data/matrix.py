@@ -1,0 +1,191 @@
+"""User-by-item matrices: a line for each user, and a column for each item."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from common.config.reading import ReadSettings
+from common.data import limits
+from common.data.columns import (
+    PREDICTIONS,
+    Kind,
+    Row,
+    find_header,
+    is_number,
+    is_title,
+    match_names,
+    names_required,
+    shape_of,
+)
+from common.data.sheet import Heading, Sheet
+from common.data.unnamed import WIDEST_UNNAMED
+from common.errors import InputError
+
+_EMPTY = r"(?i)\s*(nan?|n/a|null|none|\?|-|)\s*"
+_ZERO = r"\s*0+([.,]0*)?([eE]\+0+)?\s*"
+_MOST_LEVELS = 25
+
+
+def matrix_heading(
+    place: str, rows: Sequence[Row], kind: Kind, options: ReadSettings
+) -> Heading | None:
+    """The heading of a table that --columns declares a matrix, or that can be nothing else."""
+    filled = [at for at, row in enumerate(rows) if any(map(str.strip, row))]
+    start = next(
+        (at for at in filled if not is_title(rows[at]) or _names(rows[at], kind, options)), None
+    )
+    if not kind.has_pairs or kind is PREDICTIONS or start is None:
+        return None
+    header = find_header(rows, kind, options)
+    if header is not None and names_required(rows[header], kind, options):
+        return None
+    first, *below = (rows[at] for at in filled if at >= start)
+    lead = options.matrix_lead()
+    if lead is None or not (kind.main or len(first) > WIDEST_UNNAMED):
+        lead = None if options.columns else _evident_lead(first, below, kind, options)
+    if lead is None:
+        return None
+    written = _is_header(f"{place} {start + 1}", first, below, lead, kind, options)
+    numbers = [str(number) for number in range(1, len(first) - len(lead) + 1)]
+    names = list(first) if written else [*lead, *numbers]
+    roles = {role: at for at, role in enumerate(lead) if role != "_"}
+    return Heading(names, roles, start + written, written, filled.index(start), matrix=len(lead))
+
+
+def is_bare_matrix(rows: Sequence[Row]) -> bool:
+    """Whether rows are wide, and hold a few small numbers with gaps, and no column of ids."""
+    if (
+        len(rows) < 2
+        or {len(row) for row in rows} != {len(rows[0])}
+        or len(rows[0]) <= WIDEST_UNNAMED
+    ):
+        return False
+    cells = Counter(cell for row in rows for cell in row[2:])
+    if len(cells) > _MOST_LEVELS or not {cell for row in rows for cell in row[:2]} <= {*cells}:
+        return False
+    # A table's first two columns name each pair once.
+    return _has_gaps(cells) and len({tuple(row[:2]) for row in rows}) < len(rows)
+
+
+def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
+    """A matrix as a row for each cell that holds a rating."""
+    heading, lead = sheet.heading, sheet.heading.matrix or 0
+    across = "user" if "item" in sheet else "item"
+    down = "item" if "item" in sheet else "user"
+    if down in sheet:
+        ids = sheet[down]
+        if (repeated := ids.duplicated().to_numpy()).any():
+            raise sheet.error(ids, repeated, f"comes twice, but a matrix has one line a {down}")
+    else:
+        labels = sheet.columns[0].index
+        ids = pd.Series(np.arange(1, len(labels) + 1), labels)
+    drops_zeros = options.unrated is None or 0 in options.unrated_numbers()
+    parts, total, zeros, gaps = [], 0, 0, 0
+    for at in range(lead, len(heading.names)):
+        cells = sheet.columns[at].astype("str").fillna("")
+        is_empty, is_zero = (cells.str.fullmatch(mark).to_numpy(bool) for mark in (_EMPTY, _ZERO))
+        keep = ~is_empty & ~(is_zero & drops_zeros)
+        if heading.names[at].strip() or keep.any():  # Not what follows a closing separator.
+            zeros, gaps = zeros + int(is_zero.sum()), gaps + int(is_empty.sum())
+        total += int(keep.sum())
+        limits.check_rows(sheet.name, total)
+        parts.append(pd.DataFrame({0: ids[keep], 1: heading.names[at], 2: cells[keep]}))
+    if not total:
+        raise InputError(f"{sheet.name} is read as a user-by-item matrix, and has no rating")
+    long = pd.concat(parts).sort_index(kind="stable")
+    if options.unrated is None and zeros:
+        _require_plain_zeros(sheet.name, bool(gaps) or long[2].str.startswith("-").any(), options)
+    names = [
+        heading.names[heading.roles[down]]
+        if down in sheet and heading.written
+        else f"{down} of a line",
+        f"{across} of a column",
+        "cells",
+    ]
+    numbered = [
+        role for role, named in ((down, down in sheet), (across, heading.written)) if not named
+    ]
+    format_ = f"{sheet.format}, a {down}-by-{across} matrix"
+    format_ += f" with {' and '.join(f'{role}s' for role in numbered)} numbered from 1" * bool(
+        numbered
+    )
+    roles = {down: 0, across: 1, "rating": 2}
+    unfolded = replace(heading, names=names, roles=roles, start=0, written=True, matrix=None)
+    dropped = Counter({"cells with 0, which means no rating": zeros * drops_zeros})
+    result = Sheet(sheet.name, format_, unfolded, long, sheet.unit, dropped, sheet.guesses)
+    if "user" in numbered:
+        result.guesses.append(
+            "its users are numbered by their place in the matrix, so each one's id depends on the "
+            "others (add the users' ids, and a header)"
+        )
+    return result
+
+
+def _require_plain_zeros(name: str, has_other_marks: bool, options: ReadSettings) -> None:
+    low, high = options.declared_scale() or (1, 1)
+    if has_other_marks or (low <= 0 <= high and not options.implicit):
+        raise InputError(
+            f"{name} is a user-by-item matrix in which 0 could be a rating: give --unrated 0 if it "
+            "means no rating, and otherwise --unrated with the mark that does, or none"
+        )
+
+
+def _names(row: Row, kind: Kind, options: ReadSettings) -> str | None:
+    """The role that the top left cell names, as in "user" or "user\\item"."""
+    named = match_names(re.split(r"[\\/]", row[0])[:1], kind, options) if len(row) > 1 else {}
+    return next((role for role in ("user", "item") if role in named), None)
+
+
+def _evident_lead(
+    first: Row, below: Sequence[Row], kind: Kind, options: ReadSettings
+) -> list[str] | None:
+    """Only a table that is too wide to be read by position is taken for a matrix unasked."""
+    if is_bare_matrix([first, *below]):
+        return []
+    role = _names(first, kind, options) or (None if first[0].strip() else "user")
+    if (
+        not role
+        or len(first) <= WIDEST_UNNAMED
+        or not below
+        or match_names(first[1:], kind, options)
+    ):
+        return None
+    cells = Counter(cell for row in below for cell in row[1:])
+    # A table saved with pandas' index has ids, which are many, where a matrix has ratings.
+    is_named = bool(first[0].strip())
+    if is_named and all(map(is_number, first[1:])):
+        return [role]
+    has_ids = len({shape_of(name) for name in first[1:]}) == 1
+    is_sparse = all(_has_gaps(Counter(column)) for column in list(zip(*below, strict=False))[1:3])
+    fits = _has_gaps(cells) and (is_sparse or (has_ids and len(cells) <= _MOST_LEVELS))
+    return [role] if fits and len({row[0] for row in below}) == len(below) else None
+
+
+def _has_gaps(cells: Counter[str]) -> bool:
+    """Whether cells are numbers, with at least a tenth empty or 0."""
+    gaps = {cell for cell in cells if re.fullmatch(_EMPTY, cell) or re.fullmatch(_ZERO, cell)}
+    are_numbers = all(is_number(cell) for cell in cells if cell not in gaps)
+    return are_numbers and 10 * sum(cells[cell] for cell in gaps) >= cells.total()
+
+
+def _is_header(
+    place: str, first: Row, below: Sequence[Row], lead: list[str], kind: Kind, options: ReadSettings
+) -> bool:
+    if lead and (not first[0].strip() or _names(first, kind, options)):
+        return True
+    cells = [cell for cell in first[len(lead) :] if not re.fullmatch(_EMPTY, cell)]
+    marks = options.unrated_marks()
+    if cells and not any(is_number(cell) or cell.strip().casefold() in marks for cell in cells):
+        return True
+    others = {cell for row in below for cell in row[len(lead) :]}
+    are_ids = len({*cells}) == len(first) - len(lead) > 2 and all(map(str.isdigit, cells))
+    if are_ids and below and 2 * len(others.intersection(cells)) <= len(cells):
+        raise InputError(
+            f"{place}: cannot tell whether this line of the matrix holds item ids or ratings; give "
+            "the matrix a header that starts with user, and start each line with its user's id"
+        )
+    return False
