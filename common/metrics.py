@@ -10,6 +10,8 @@ from common.arrays import Floats, Ints
 from common.text import table
 
 NDCG_CUTOFF = 10
+LEFT_OUT = "test_pairs_in_history"
+"""The entry that counts the test ratings that were not scored, since the history has them."""
 _NORMAL_95 = 1.959964
 
 Metrics = dict[str, float | int | None]
@@ -80,6 +82,7 @@ def metric_table(named: Mapping[str, Mapping[str, Any]]) -> str:
         f"{first['count']:,} test ratings of {first['users']:,} users, with 95% intervals "
         "(the experimenter's view: no epsilon covers it)\n"
         + table([["", "RMSE", "MAE", f"NDCG@{NDCG_CUTOFF}"], *rows])
+        + (f"\nLeft out: {n:,} that are also in the history" if (n := first.get(LEFT_OUT)) else "")
     )
 
 

@@ -10,7 +10,7 @@ from common.data.catalogue import positions
 from common.data.tables import Dataset, Ratings
 from common.errors import InputError
 from simulations.experiment import SCENARIO_SPLITS, Experiment, Part
-from simulations.given_test import with_test
+from simulations.given_ratings import with_test
 from simulations.indexing import indexed
 from simulations.split_draws import DRAWS, Draws
 

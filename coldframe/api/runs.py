@@ -1,6 +1,6 @@
 """Using a finished run, as a user's device would."""
 
-import warnings
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,21 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from common.arrays import Texts
-from common.config.reading import ReadSettings
-from common.data.catalogue import positions
-from common.data.reader import (
-    Source,
-    read_items,
-    read_pairs,
-    read_ratings,
-    read_trust,
-    require_values,
-)
-from common.data.tables import Ratings
-from common.devices import Devices
+from common.data.reader import Source
 from common.errors import InputError
-from common.metrics import Metrics, score
+from common.given.reading import Reading
+from common.given.serving import Given
+from common.metrics import LEFT_OUT, Metrics, score
 from common.privacy.statement import Statement
 from common.release import MODEL_FILE, Release
 from common.runs import RunFolder
@@ -83,10 +73,9 @@ class Run:
         **options: Any,
     ) -> pd.DataFrame:
         """Columns user, item and prediction, after each user has adapted to their history."""
-        frame = read_pairs(pairs, ReadSettings.build(options))
-        devices = self._devices(history, items, social, options)
-        users, wanted = (frame[column].to_numpy(object) for column in ("user", "item"))
-        return frame.assign(prediction=self._predict(devices, users, wanted))
+        given = self._given(history, items, social, options)
+        frame, users, wanted = given.pairs(pairs)
+        return frame.assign(prediction=given.devices.predict(users, wanted))
 
     def recommend(
         self,
@@ -98,15 +87,10 @@ class Run:
         social: Source | None = None,
         **options: Any,
     ) -> pd.DataFrame:
-        """Columns user, rank, item, score and title, for one user or all those in `history`."""
-        if not isinstance(top, int | np.integer) or top < 1:
-            raise InputError(f"option top={top!r}: expected a whole number, at least 1")
-        devices = self._devices(history, items, social, options)
-        users = np.array(["" if user is None else str(user)], dtype=object)
-        if user is None and devices.history is not None:
-            users = devices.history.user_ids
-        _warn_of_strangers(users, devices.history)
-        return devices.recommend(users, int(top))
+        """Columns user, rank, item, score and title, for a user, several or all in `history`."""
+        top = checked_top(top)
+        given = self._given(history, items, social, options)
+        return given.devices.recommend(given.users(user), top)
 
     def evaluate(
         self,
@@ -117,61 +101,38 @@ class Run:
         social: Source | None = None,
         **options: Any,
     ) -> Metrics:
-        """RMSE, MAE and NDCG on `test`, with counts and intervals."""
-        truth = read_ratings(test, ReadSettings.build(options))
-        require_values(truth, "--test")
+        """RMSE, MAE and NDCG, with counts and intervals, on the pairs that `history` lacks."""
+        given = self._given(history, items, social, options)
+        truth, left_out = given.test(test)
         assert truth.values is not None
-        devices = self._devices(history, items, social, options)
         users, wanted = truth.user_ids[truth.users], truth.item_ids[truth.items]
-        return score(truth.users, truth.values, self._predict(devices, users, wanted))
+        metrics = score(truth.users, truth.values, given.devices.predict(users, wanted))
+        return metrics | {LEFT_OUT: left_out}
 
     @cached_property
     def _release(self) -> Release:
         alone = (self.path / MODEL_FILE).exists()
         return Release.load(self.path if alone else RunFolder(self.path).release)
 
-    def _predict(self, devices: Devices, users: Texts, items: Texts) -> Any:
-        _warn_of_strangers(pd.unique(users), devices.history)
-        known = self._release.catalogue.described(devices.items).ids
-        _warn_of_missing(pd.unique(items), known, "items", "are not in the catalogue or --items")
-        return devices.predict(users, items)
-
-    def _devices(
+    def _given(
         self,
         history: Source | None,
         items: Source | None,
         social: Source | None,
         options: dict[str, Any],
-    ) -> Devices:
-        reading = ReadSettings.build(options)
-        ratings = None if history is None else read_ratings(history, reading)
-        if ratings is not None:
-            require_values(ratings, "--history")
-            self._require_on_scale(ratings)
-        table = None if items is None else read_items(items, reading)
-        return Devices(
-            self._release, ratings, table, None if social is None else read_trust(social, reading)
-        )
-
-    def _require_on_scale(self, history: Ratings) -> None:
-        """A little past the scale may be a rating new to the model; further is another scale."""
-        assert history.values is not None
-        scale = self._release.scale
-        if np.any(off := np.abs(scale.to_model(history.values)) > 4):
-            raise InputError(
-                f"--history has a rating of {history.values[off][0]:g}, but the model was trained "
-                f"on a scale of {scale.low:g} to {scale.high:g}"
-            )
+    ) -> Given:
+        folder = self.path.parent if RunFolder(self.path.parent).release == self.path else self.path
+        return Given(self._release, reading_of(folder, options), history, items, social)
 
 
-def _warn_of_strangers(users: Texts, history: Ratings | None) -> None:
-    if history is None:
-        warnings.warn("no --history was given, so the results are not personal", stacklevel=4)
-    else:
-        _warn_of_missing(users, history.user_ids, "users", "have no history to adapt to")
+def reading_of(folder: Path, options: dict[str, Any]) -> Reading:
+    """The user's reading options, over the run's own if its private folder is there to be read."""
+    run = RunFolder(folder)
+    is_open = os.access(run.private, os.R_OK | os.X_OK) and run.begun
+    return Reading.of(options, run.settings() if is_open else {})
 
 
-def _warn_of_missing(ids: Texts, known: Texts, noun: str, problem: str) -> None:
-    if len(missing := ids[positions(ids, known) < 0]):
-        message = f"{len(missing):,} of {len(ids):,} {noun}, such as {missing[0]!r}, {problem}"
-        warnings.warn(message, stacklevel=4)
+def checked_top(top: object) -> int:
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise InputError(f"option top={top!r}: expected a whole number, at least 1")
+    return int(top)

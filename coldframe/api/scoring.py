@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from common.config.reading import ReadSettings
-from common.data.reader import Source, read_predictions, read_ratings, require_values
+from common.data.reader import Source, read_ratings, require_values
 from common.errors import InputError
-from common.metrics import Metrics, score
+from common.given.expected import Expected, without_seen
+from common.given.predictions import given_predictions
+from common.metrics import LEFT_OUT, Metrics, score
 
 
 def evaluate(
@@ -21,7 +21,7 @@ def evaluate(
 ) -> Metrics:
     """RMSE, MAE and NDCG with counts and intervals, of `run` or else of `predictions`."""
     if predictions is not None and run is None:
-        return _score_predictions(predictions, test, ReadSettings.build(options))
+        return _score_predictions(predictions, test, history, ReadSettings.build(options))
     if run is None or predictions is not None:
         raise InputError("give either a run with --history, or --predictions")
     from coldframe.api.runs import Run, load
@@ -33,20 +33,14 @@ def evaluate(
     return loaded.evaluate(test, history, **options)
 
 
-def _score_predictions(predictions: Source, test: Source, reading: ReadSettings) -> Metrics:
-    truth = read_ratings(test, reading)
+def _score_predictions(
+    predictions: Source, test: Source, history: Source | None, reading: ReadSettings
+) -> Metrics:
+    truth, left_out = read_ratings(test, reading), 0
     require_values(truth, "--test")
+    if history is not None:
+        seen = Expected.of_test(truth).respelled(read_ratings(history, reading), "--history")
+        truth, left_out = without_seen(truth, seen, "--history")
     assert truth.values is not None
-    given = read_predictions(predictions, reading).drop_duplicates()
-    if len(clashing := given[given.duplicated(["user", "item"])]):
-        user, item, _ = clashing.iloc[0]
-        raise InputError(f"--predictions has two values for user {user!r} and item {item!r}")
-    pairs = {"user": truth.user_ids[truth.users], "item": truth.item_ids[truth.items]}
-    joined = pd.DataFrame(pairs, dtype="str").merge(given, how="left", on=["user", "item"])
-    if len(missing := joined[joined["prediction"].isna()]):
-        user, item, _ = missing.iloc[0]
-        raise InputError(
-            f"--predictions lacks {len(missing):,} of the test's pairs, such as user {user!r} and "
-            f"item {item!r}"
-        )
-    return score(truth.users, truth.values, joined["prediction"].to_numpy())
+    metrics = score(truth.users, truth.values, given_predictions(predictions, truth, reading))
+    return metrics | {LEFT_OUT: left_out}

@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coldframe.api.runs import checked_top, reading_of
 from common.arrays import Floats, Ints, Texts
-from common.config.reading import ReadSettings
 from common.config.transfer import FeaturesConfig, TransferConfig
-from common.data.reader import Source, read_dataset, read_pairs
+from common.data.catalogue import positions
+from common.data.reader import Source, read_dataset
 from common.data.tables import Dataset
 from common.errors import InputError
+from common.given.expected import Expected
+from common.given.files import given_pairs
+from common.given.ids import Known, asked_ids
 from common.runs import RunFolder
 from common.transfer.feature_set import FeatureSet
 from common.transfer.release import check_source, release
@@ -94,11 +98,12 @@ class TransferRun:
         A user or item that the target never had stands in as the average one, with a warning.
         `options` are the reading options.
         """
-        frame = read_pairs(pairs, ReadSettings.build(options))
-        ratings, embeddings = self._model.ratings, self._embeddings
-        first_item_row = len(ratings.user_ids)
-        users, user_rows = _rows(frame["user"], ratings.user_ids, embeddings[:first_item_row])
-        items, item_rows = _rows(frame["item"], ratings.item_ids, embeddings[first_item_row:])
+        expected, embeddings = self._expected, self._embeddings
+        frame = given_pairs(pairs, reading_of(self.path, options), expected)
+        asked_users, asked_items = expected.pairs(frame, "--pairs")
+        first_item_row = len(expected.users.ids)
+        users, user_rows = _rows(asked_users, expected.users, embeddings[:first_item_row])
+        items, item_rows = _rows(asked_items, expected.items, embeddings[first_item_row:])
         scores = np.empty(len(frame))
         for start in range(0, len(frame), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
@@ -106,19 +111,19 @@ class TransferRun:
         return frame.assign(prediction=scores)
 
     def recommend(self, user: object = None, top: int = 10) -> pd.DataFrame:
-        """Columns user, rank, item, score and title, for one user or all; none of their history."""
+        """Columns user, rank, item, score and title, for some users or all; none that they have."""
         import torch
 
         from common.transfer.domain import histories_of
 
-        if not isinstance(top, int | np.integer) or top < 1:
-            raise InputError(f"option top={top!r}: expected a whole number, at least 1")
-        ratings, titles = self._model.ratings, self._model.titles
+        top, ratings, titles = checked_top(top), self._model.ratings, self._model.titles
         users = np.arange(len(ratings.user_ids))
-        if user is not None and len(users := users[ratings.user_ids == str(user)]) == 0:
-            raise InputError(f"--user {user}: the target has no such user")
+        if user is not None:
+            asked = pd.unique(self._expected.users.matched(asked_ids(user), "--user", strict=True))
+            if (users := positions(asked, ratings.user_ids).astype(np.int64)).min() < 0:
+                raise InputError(f"--user {asked[users < 0][0]}: the target has no such user")
         scored = histories_of(ratings).unseen_scores(torch.from_numpy(self._embeddings), users)
-        best = [scores.topk(min(int(top), scores.shape[1])) for _, scores in scored]
+        best = [scores.topk(min(top, scores.shape[1])) for _, scores in scored]
         scores, items = (torch.cat(parts).numpy() for parts in zip(*best, strict=True))
         rows, places = np.nonzero(scores > -np.inf)
         chosen = items[rows, places]
@@ -136,6 +141,13 @@ class TransferRun:
     def _model(self) -> StoredDomain:
         return StoredDomain.load(RunFolder(self.path).private / "model.safetensors")
 
+    @cached_property
+    def _expected(self) -> Expected:
+        ratings, place = self._model.ratings, "the target"
+        return Expected(
+            Known("user", ratings.user_ids, place), Known("item", ratings.item_ids, place)
+        )
+
     @property
     def _embeddings(self) -> Floats:
         if self._model.embeddings is None:
@@ -143,13 +155,7 @@ class TransferRun:
         return self._model.embeddings
 
 
-def _rows(asked: "pd.Series[str]", ids: Texts, vectors: Floats) -> tuple[Floats, Ints]:
+def _rows(asked: Texts, known: Known, vectors: Floats) -> tuple[Floats, Ints]:
     """The vectors with their mean last, and each id's row there: -1 if it is unknown."""
-    rows = pd.Index(ids).get_indexer(pd.Index(asked))
-    if unknown := asked[rows < 0].unique().tolist():
-        warnings.warn(
-            f"the target lacks {len(unknown):,} of the {asked.name} ids, such as {unknown[0]!r}: "
-            f"each is scored as the average {asked.name}",
-            stacklevel=3,
-        )
-    return np.vstack([vectors, vectors.mean(axis=0)]), rows
+    known.report(pd.unique(asked), "--pairs", f"each is scored as the average {known.noun}")
+    return np.vstack([vectors, vectors.mean(axis=0)]), positions(asked, known.ids)

@@ -1,0 +1,146 @@
+"""Matching given ids to the ids that a run knows."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from common.arrays import Bools, Texts
+from common.data.cells import as_text
+from common.errors import InputError
+
+TELLING = 5
+"""Fewer ids than this may all match, or all be new, by chance."""
+# As a column of floats is written: 101.0 by pandas, 1e+05 by R.
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+)?", re.ASCII)
+_EXPONENT = re.compile(r"[1-9](\.\d+)?[eE]\+\d\d?", re.ASCII)
+_PADDING = re.compile(r"[.,]0+$|(?<!\d)0+(?=\d)")
+
+
+@dataclass(frozen=True)
+class Known:
+    """The distinct `ids` of users or of items, and the name of their `place` for messages."""
+
+    noun: str
+    ids: Texts
+    place: str
+
+    def has(self, ids: Texts) -> Bools:
+        return self._index.get_indexer(pd.Index(ids, dtype=object)) >= 0
+
+    def respelled(self, ids: Texts) -> Texts:
+        """`ids`, with each unknown whole number spelled as the one known id of that value."""
+        result = ids.copy()
+        if len(self.ids) and (unknown := ~self.has(ids)).any() and self._by_value:
+            result[unknown] = [self._by_value.get(_value(one), one) for one in ids[unknown]]
+        return result
+
+    def matched(self, ids: Texts, name: str, *, strict: bool = False) -> Texts:
+        """Respell distinct `ids`, and speak up about any that only look like known ones.
+
+        `007` may be another id than `7`, so it is not changed. It is refused where such ids
+        outnumber those that match, and there are several or the check is `strict`.
+        """
+        ids = self.respelled(ids)
+        unknown = ids[~self.has(ids)]
+        self._warn_of_twins(unknown, name)
+        if len(self.ids) and (alike := [one for one in unknown if _look(one) in self._by_look]):
+            message = (
+                f"{name} has {self.noun} {alike[0]!r} where {self.place} has "
+                f"{self._by_look[_look(alike[0])]!r}"
+            )
+            if len(alike) > 1:
+                message += f", and {len(alike) - 1:,} more like it"
+            if len(alike) > max(len(ids) - len(unknown), 0 if strict else 1):
+                raise InputError(f"{message}: ids are text, so spell them alike")
+            warnings.warn(f"{message}: ids are text, so these count as different", stacklevel=2)
+        return ids
+
+    def report(self, ids: Texts, name: str, result: str, *, remedy: str | None = None) -> None:
+        """Warn of those of the distinct `ids` that are unknown, and of the `result` for them.
+
+        With a `remedy`, a good number of ids of which none is known are refused.
+        """
+        unknown = ids[~self.has(ids)]
+        if not len(unknown):
+            return
+        if len(unknown) < len(ids):
+            message = (
+                f"{len(unknown):,} of the {len(ids):,} {self.noun}s of {name}, such as "
+                f"{unknown[0]!r}, are not in {self.place}"
+            )
+        else:
+            theirs = f", which has ids like {self.ids[0]!r}" if len(self.ids) else ""
+            message = (
+                f"no {self.noun} of {name} is known: {ids[0]!r} is not in {self.place}{theirs}"
+            )
+            if remedy and len(ids) >= TELLING:
+                raise InputError(f"{message}; {remedy}")
+        warnings.warn(f"{message}; {result}", stacklevel=2)
+
+    def _warn_of_twins(self, unknown: Texts, name: str) -> None:
+        """With no known id to go by, 7 and 7.0 in one column may or may not be the same."""
+        plain = {one for one in unknown if "." not in one}
+        if twins := [one for one in unknown if "." in one and _value(one) in plain]:
+            warnings.warn(
+                f"{name} has both {self.noun} {twins[0]!r} and {self.noun} {_value(twins[0])!r}: "
+                "ids are text, so these count as different",
+                stacklevel=2,
+            )
+
+    @cached_property
+    def _index(self) -> "pd.Index[str]":
+        return pd.Index(self.ids, dtype=object)
+
+    @cached_property
+    def _by_value(self) -> dict[str | None, str]:
+        values = list(map(_value, self.ids))
+        counts = Counter(values)
+        return {
+            value: one
+            for value, one in zip(values, self.ids, strict=True)
+            if value and counts[value] == 1
+        }
+
+    @cached_property
+    def _by_look(self) -> dict[str, str]:
+        return {_look(one): one for one in self.ids}
+
+
+def asked_ids(user: object) -> Texts:
+    """The distinct ids in a `user=` argument: one id or several, as text or as numbers."""
+    if isinstance(user, np.ndarray):
+        user = user.tolist()
+    several = isinstance(user, Iterable) and not isinstance(user, str | bytes)
+    listed = list(user) if several and isinstance(user, Iterable) else [user]
+    ids = [
+        as_text(one) if _is_id(one) and not isinstance(user, Mapping | pd.DataFrame) else ""
+        for one in listed
+    ]
+    if not ids or not all(ids):
+        raise InputError(f"option user={user!r:.60}: expected an id, or a list of ids")
+    return np.array(sorted(set(ids)) if isinstance(user, set) else [*dict.fromkeys(ids)], object)
+
+
+def _is_id(one: object) -> bool:
+    return isinstance(one, str | bytes) or not isinstance(one, Iterable | bool | np.bool_)
+
+
+def _value(text: str) -> str | None:
+    """The whole number that an id spells, if it has no leading zero."""
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    if _EXPONENT.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
+    return None
+
+
+def _look(text: str) -> str:
+    """An id without its case, its leading zeros and a zero fraction."""
+    return _PADDING.sub("", text).casefold()

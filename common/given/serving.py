@@ -1,0 +1,108 @@
+"""The files of `predict`, `recommend` and `evaluate`, checked against a release."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from common.arrays import Texts
+from common.config.reading import ReadSettings
+from common.data.catalogue import with_missing
+from common.data.reader import Source, read_items, read_trust
+from common.data.sheet import NoData
+from common.data.tables import Items, Ratings, Trust
+from common.devices import Devices
+from common.given.expected import FEATURELESS, Expected, without_seen
+from common.given.files import given_pairs, given_ratings
+from common.given.ids import Known, asked_ids
+from common.given.reading import Reading
+from common.given.scale import RunScale
+from common.release import Release
+
+
+class Given:
+    """Reads what the users' `devices` hold, and then whatever is asked of them."""
+
+    def __init__(
+        self,
+        release: Release,
+        reading: Reading,
+        history: Source | None,
+        items: Source | None,
+        social: Source | None,
+    ) -> None:
+        self._release, self._reading = release, reading
+        reasons = release.statement.unreleasable_because
+        declared = not any("scale was read off" in reason for reason in reasons)
+        self._roster = Known("user", release.roster, "the model's users")
+        self._expected = Expected(
+            self._roster,
+            Known("item", release.catalogue.ids, "the catalogue"),
+            RunScale(release.scale, declared, reading.options.declared_scale()),
+        )
+        table = None if items is None else self._items(items)
+        ratings = None if history is None else self._history(history)
+        trust = None if social is None else self._trust(social)
+        self.devices = Devices(release, ratings, table, trust)
+
+    def pairs(self, source: Source) -> tuple[pd.DataFrame, Texts, Texts]:
+        """The pairs as they were given, and their users and items in the run's spelling."""
+        frame = given_pairs(source, self._reading, self._expected)
+        users, items = self._expected.pairs(frame, "--pairs")
+        self._expected.items.report(pd.unique(items), "--pairs", FEATURELESS)
+        self._report_strangers(pd.unique(users), "--pairs")
+        return frame, users, items
+
+    def test(self, source: Source) -> tuple[Ratings, int]:
+        """The ratings to score, and how many were left out for being in the history."""
+        test = given_ratings(source, "--test", self._reading, self._expected)
+        self._report_strangers(test.user_ids, "--test")
+        history = self.devices.history
+        return (test, 0) if history is None else without_seen(test, history, "--history")
+
+    def users(self, user: object) -> Texts:
+        """Those to recommend for: the ones named, or everyone in the history, or anybody."""
+        if user is not None:
+            asked = self._expected.users.matched(asked_ids(user), "--user", strict=True)
+        elif self.devices.history is not None:
+            return self.devices.history.user_ids
+        else:
+            asked = np.array([""], dtype=object)
+        self._report_strangers(asked := pd.unique(asked), "--user")
+        return asked
+
+    def _items(self, source: Source) -> Items:
+        def read(file: Source, options: ReadSettings) -> Items:
+            # The model's encoder alone decides which columns count.
+            return read_items(file, options.model_copy(update={"public_columns": "*"}))
+
+        catalogue = self._release.catalogue
+        table = self._expected.new_items(self._reading.read(read, source), catalogue)
+        known = Known("item", with_missing(catalogue.ids, table.ids), "the catalogue or --items")
+        self._expected = replace(self._expected, items=known)
+        return table
+
+    def _history(self, source: Source) -> Ratings | None:
+        with suppress(NoData):
+            history = given_ratings(source, "--history", self._reading, self._expected)
+            users = Known("user", with_missing(history.user_ids, self._roster.ids), "--history")
+            self._expected = replace(self._expected, users=users)
+            return history
+        return None
+
+    def _trust(self, source: Source) -> Trust | None:
+        trust = self._reading.read(read_trust, source)
+        if self._release.settings.neighbours == "graph" and len(self._roster.ids):
+            return self._expected.trust(trust, self._roster)
+        warnings.warn("the model uses no trust edges, so --social changes nothing", stacklevel=2)
+        return None
+
+    def _report_strangers(self, users: Texts, name: str) -> None:
+        if (history := self.devices.history) is None:
+            message = "no --history was given, or it is empty, so the results are not personal"
+            warnings.warn(message, stacklevel=2)
+        else:
+            known = Known("user", history.user_ids, "--history")
+            known.report(users, name, "with no history to adapt to, their results are not personal")
