@@ -1,5 +1,6 @@
 """A simulated node's answer to a training message."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +11,7 @@ from flwr.app import ConfigRecord, Context, Message
 from client.cohort import Cohort, NodeData
 from client.hardware import compute_device
 from common.arrays import Floats, Ints
-from common.errors import RunError
+from common.errors import DiskFullError, RunError
 from common.messages import pack, unpack
 from common.requests import Request
 from common.shards import Shards
@@ -25,7 +26,8 @@ def answer(message: Message, context: Context) -> Message:
     _claim_round(context, request.round)
     cohort = Cohort(data, request, arrays, compute_device(context))
     sent, tally = cohort.upload(request.plan.noise(request.round, node), may_sum_noise=True)
-    shards.record(node, {"round": request.round, **asdict(tally)})
+    with suppress(DiskFullError):  # A round is worth more than its diagnostics.
+        shards.record(node, {"round": request.round, **asdict(tally)})
     return Message(pack({"upload": sent}, {}), reply_to=message)
 
 

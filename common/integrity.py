@@ -73,7 +73,7 @@ class _MissingEntryError(DamageError, KeyError):
 
 
 class Entries(dict[str, Any]):
-    """Part of a file that no checksum vouches for. Asking for what it lacks blames the file."""
+    """Part of a stored file. Asking for what it lacks blames the file."""
 
     def __init__(self, entries: Any = (), path: Path | None = None) -> None:
         super().__init__(entries)

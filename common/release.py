@@ -1,8 +1,9 @@
 """A trained model with its catalogue and privacy statement: all that epsilon covers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,10 +12,16 @@ from common.config.model import ModelSettings
 from common.consent import beside
 from common.data.catalogue import Catalogue
 from common.data.histories import Scale
+from common.errors import InputError
+from common.integrity import DamageError, reading
+from common.plugins import is_plugin
 from common.privacy.statement import Statement
-from common.storage import read_arrays, read_json, write_arrays, write_json
+from common.storage import read_arrays, read_json, replacing, write_arrays, write_json
 
 MODEL_FILE = "model.safetensors"
+_CATALOGUE_FILE, _PRIVACY_FILE = "catalogue.json", "privacy.json"
+# A statement that lacked one of these would pass for another.
+_ALWAYS_STATED = ("mechanism", "epsilon", "delta", "trust", "releasable", "unreleasable_because")
 
 
 @dataclass(frozen=True)
@@ -30,26 +37,69 @@ class Release:
     statement: Statement
 
     def save(self, folder: Path) -> None:
+        """Write the files. The model names the checksums of the two that belong with it."""
+        method = Path(self.settings.method)
+        if is_plugin(method.name):
+            with replacing(folder / method.name, shared=True) as copy:
+                copy.write_bytes(method.read_bytes())
+        companions = {
+            _CATALOGUE_FILE: self.catalogue.header() | {"roster": self.roster.tolist()},
+            _PRIVACY_FILE: self.statement.model_dump(),
+        }
         header = {
-            "settings": self.settings.model_dump() | {"method": Path(self.settings.method).name},
+            "settings": self.settings.model_dump() | {"method": method.name},
             "scale": [self.scale.low, self.scale.high],
+            "companions": {
+                name: write_json(folder / name, content, shared=True)
+                for name, content in companions.items()
+            },
         }
         arrays = self.parameters | {"features": self.catalogue.features}
         write_arrays(folder / MODEL_FILE, arrays, header, shared=True)
-        public = self.catalogue.header() | {"roster": self.roster.tolist()}
-        write_json(folder / "catalogue.json", public, shared=True)
-        write_json(folder / "privacy.json", self.statement.model_dump(), shared=True)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         arrays, header = read_arrays(folder / MODEL_FILE)
-        public = read_json(folder / "catalogue.json")
-        settings = ModelSettings.build(header["settings"])
-        return cls(
-            settings=settings.model_copy(update={"method": beside(folder, settings.method)}),
-            catalogue=Catalogue.from_header(public, arrays.pop("features")),
-            parameters=arrays,
-            scale=Scale(*header["scale"]),
-            roster=np.array(public["roster"], dtype=object),
-            statement=Statement(**read_json(folder / "privacy.json")),
+        public, stated = (_companion(folder / n, header) for n in (_CATALOGUE_FILE, _PRIVACY_FILE))
+        with reading(folder / MODEL_FILE):
+            settings, scale = ModelSettings.build(header["settings"]), Scale(*header["scale"])
+            features = arrays.pop("features")
+        with reading(folder / _CATALOGUE_FILE):
+            catalogue = Catalogue.from_header(public, features)
+            roster = np.array(public["roster"], dtype=object)
+        with reading(folder / _PRIVACY_FILE):
+            statement = Statement(**stated | {key: stated[key] for key in _ALWAYS_STATED})
+        settings = settings.model_copy(update={"method": beside(folder, settings.method)})
+        release = cls(settings, arrays, catalogue, scale, roster, statement)
+        if "checksum" not in header:
+            release._require_consistent(folder)
+        return release
+
+    def _require_consistent(self, folder: Path) -> None:
+        """What can be told of files with no checksum. The features' last column is all ones."""
+        from common.models.layout import ITEM_TABLE, Layout
+        from common.models.registry import build_model
+
+        catalogue, features = self.catalogue, self.catalogue.features
+        finite = all(np.isfinite(array).all() for array in (features, *self.parameters.values()))
+        if features.ndim != 2 or not finite or not np.all(features[:, -1:] == 1):
+            raise DamageError(folder / MODEL_FILE, "it holds values that no model has")
+        trained = len(self.parameters[ITEM_TABLE])
+        fits = features.shape == (len(catalogue), catalogue.encoder.width + 1)
+        if not (fits and trained <= len(catalogue) == len(catalogue.titles)):
+            raise DamageError(folder / _CATALOGUE_FILE, f"its items are not those of {MODEL_FILE}")
+        if not is_plugin(self.settings.method):  # Opening a run must not execute its code.
+            layout = Layout.of(build_model(self.settings), features[:trained], len(self.roster))
+            for name, shape in layout.shapes.items():
+                if self.parameters[name].shape != shape:
+                    raise DamageError(folder / MODEL_FILE, f"{name} is not of shape {shape}")
+
+
+def _companion(path: Path, model_header: Mapping[str, Any]) -> dict[str, Any]:
+    document = read_json(path)
+    if document.get("checksum") != model_header.get("companions", {}).get(path.name):
+        raise InputError(
+            f"{path.parent} is damaged: its {path.name} and its {MODEL_FILE} come from two "
+            "different releases"
         )
+    return document

@@ -3,15 +3,15 @@
 import secrets
 import shutil
 import time
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from common.errors import InputError
 from common.locks import exclusive
-from common.storage import read_json, write_json
+from common.storage import read_json, write_json, writing
 
 PRIVATE_NOTICE = "The experimenter's view: no epsilon covers this file. Share release/ alone."
 # These say where and how a run executes, and may change when it resumes.
@@ -23,23 +23,41 @@ class RunFolder:
     """A run has begun once it has its settings, and is finished once it has its summary."""
 
     path: Path
+    COMMAND: ClassVar[str | None] = None
+    """The command that makes such a folder, and the only one that may continue it."""
 
     @classmethod
     def begin(cls, out: str | None, settings: Mapping[str, Any], *, resume: bool) -> Self:
         """Make a new folder, or with `resume` reopen one that had the same `settings`."""
-        if resume and out is None:
-            raise InputError("--resume needs --out, the folder of the run to continue")
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
         run = cls(Path(out or f"runs/{name}").expanduser().resolve())
-        kept = {key: value for key, value in settings.items() if key not in _OPERATIONAL}
-        if resume and run.begun:
-            run._require_same(kept)
+        if resume and (out is None or run.begun):
+            cls.reopen(out).require_same(settings)
             return run
         run._require_unused()
-        run.private.mkdir(parents=True, exist_ok=True)
+        with writing(run.private):
+            run.private.mkdir(0o700, parents=True, exist_ok=True)
         with run.locked():
             run._require_unused()
-            write_json(run._settings_file, {"settings": kept})
+            run.write_settings(settings)
+        return run
+
+    @classmethod
+    def reopen(cls, out: str | Path | None) -> Self:
+        """The folder that `--resume` continues. Nothing is made or changed."""
+        if out is None:
+            raise InputError("--resume needs --out, the folder of the run to continue")
+        run = cls(Path(out).expanduser().resolve())
+        if not run.begun:
+            raise InputError(
+                f"nothing to resume: no run has begun in {run.path}. Check --out, or give the "
+                "first command again, without --resume"
+            )
+        if cls.COMMAND and (command := run._command()) not in (None, cls.COMMAND):
+            raise InputError(
+                f"--resume: {run.path} was begun by `coldframe {command}`, so "
+                f"`coldframe {cls.COMMAND}` has nothing to resume there"
+            )
         return run
 
     @property
@@ -56,8 +74,16 @@ class RunFolder:
         return self.private / "work"
 
     @property
+    def plan(self) -> Path:
+        return self.private / "plan.json"
+
+    @property
     def begun(self) -> bool:
         return self._settings_file.exists()
+
+    @property
+    def prepared(self) -> bool:
+        return self.plan.exists()
 
     @property
     def finished(self) -> bool:
@@ -66,33 +92,85 @@ class RunFolder:
     def settings(self) -> dict[str, Any]:
         return dict(read_json(self._settings_file)["settings"])
 
+    def write_settings(self, settings: Mapping[str, Any]) -> None:
+        kept = {key: value for key, value in settings.items() if key not in _OPERATIONAL}
+        write_json(self._settings_file, {"command": self.COMMAND, "settings": kept})
+
+    def require_same(self, settings: Mapping[str, Any], *, besides: Collection[str] = ()) -> None:
+        """Refuse settings other than those that the run began with."""
+        stored = self.settings()
+        for key in sorted((stored.keys() | settings.keys()) - {*_OPERATIONAL, *besides}):
+            if stored.get(key) != settings.get(key):
+                raise InputError(
+                    f"--resume: {self.path} began with {key}={stored.get(key, 'its default')}, "
+                    f"not {settings.get(key, 'its default')}"
+                )
+
     def summary(self) -> dict[str, Any]:
         if not self.finished:
             hint = "continue it with --resume" if self.begun else "it has no summary.json"
             raise InputError(f"{self.path} is not a finished run: {hint}")
         return read_json(self.path / "summary.json")
 
-    def finish(self, summary: Mapping[str, Any]) -> None:
-        marked = {"private": PRIVATE_NOTICE, **summary}
-        write_json(self.path / "summary.json", marked)
-        shutil.rmtree(self.work, ignore_errors=True)
+    @contextmanager
+    def publishing(self) -> Iterator[Path]:
+        """Yield a folder that becomes `release/`, whole, once the block succeeds."""
+        draft = self.work / "release"
+        for earlier in (draft, self.release):
+            shutil.rmtree(earlier, ignore_errors=True)
+        with writing(self.release):
+            draft.mkdir(parents=True)
+            yield draft
+            draft.rename(self.release)
 
-    def locked(self) -> AbstractContextManager[None]:
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        write_json(self.path / "summary.json", {"private": PRIVATE_NOTICE, **summary})
+        self.tidy()
+
+    def tidy(self) -> None:
+        """Remove what a finished run no longer needs, and the files that a kill cut short."""
+        shutil.rmtree(self.work, ignore_errors=True)
+        for folder in (self.path, self.private, self.release):
+            for cut_short in folder.glob(f".{'[0-9a-f]' * 8}.*"):
+                cut_short.unlink(missing_ok=True)
+        self._restrict()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out, and other accounts, which an older run may have let in."""
         refusal = f"{self.path} is in use by a run that is still going"
-        return exclusive(self.private / ".lock", refusal=refusal)
+        with writing(self.path), exclusive(self.private / ".lock", refusal=refusal):
+            self._restrict()
+            yield
 
     @property
     def _settings_file(self) -> Path:
         return self.private / "settings.json"
 
-    def _require_same(self, settings: Mapping[str, Any]) -> None:
-        stored = self.settings()
-        for key in sorted(stored.keys() | settings.keys()):
-            if stored.get(key) != settings.get(key):
-                raise InputError(
-                    f"--resume: {self.path} began with {key}={stored.get(key, 'its default')}, "
-                    f"not {settings.get(key, 'its default')}"
-                )
+    def _command(self) -> str | None:
+        """A folder that does not name its command shows it by what it holds."""
+        stored = read_json(self._settings_file)
+        if named := stored.get("command"):
+            return str(named)
+        if "options" in stored["settings"]:
+            return "sweep"
+        if (self.private / "deployed.json").exists():
+            return "deploy"
+        if self.prepared:
+            return "transfer" if "sources" in read_json(self.plan) else "train"
+        return None
+
+    def _restrict(self) -> None:
+        """Leave to other accounts only `release/`, and a sweep's way to its trials' releases."""
+        for entry in self.path.iterdir():
+            if entry.name == "trials":
+                for trial in entry.glob("*/private"):
+                    RunFolder(trial.parent)._restrict()
+            elif entry != self.release and not entry.is_symlink():
+                for path in (entry, *entry.rglob("*")):
+                    with suppress(OSError):  # Some file systems have no modes.
+                        if (mode := path.stat().st_mode) & 0o077 and not path.is_symlink():
+                            path.chmod(mode & 0o7700)
 
     def _require_unused(self) -> None:
         # A kill before the settings were written leaves only hidden files in private/.

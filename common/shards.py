@@ -1,6 +1,7 @@
 """The files through which a simulation hands each node its users, and reads its tallies back."""
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 
 from common.arrays import Floats
 from common.data.histories import Histories
-from common.storage import read_arrays, write_arrays
+from common.integrity import sealed, verified
+from common.locks import opened
+from common.storage import read_arrays, write_arrays, writing
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,26 @@ class Shards:
 
     def record(self, node: int, tally: dict[str, Any]) -> None:
         """Tallies depend on users' data, so they go to the experimenter's disk and in no reply."""
-        with self._shard(node).with_suffix(".tally").open("a", encoding="utf-8") as tallies:
-            tallies.write(f"\n{json.dumps(tally)}")
+        path = self._shard(node).with_suffix(".tally")
+        with writing(path), opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as tallies:
+            os.write(tallies, f"\n{json.dumps(sealed(tally, {}))}".encode())
 
     def tallies(self) -> Iterator[dict[str, Any]]:
         """One for each node and round. A resumed run may have repeated a round or cut a line."""
         for path in sorted(self.folder.glob("*.tally")):
-            lines = path.read_text(encoding="utf-8").splitlines()
-            whole = (json.loads(line) for line in lines if line.endswith("}"))
+            whole = filter(None, (_tally(line, path) for line in path.read_bytes().splitlines()))
             yield from {tally["round"]: tally for tally in whole}.values()
 
     def _shard(self, node: int) -> Path:
         return self.folder / f"node-{node}.safetensors"
+
+
+def _tally(line: bytes, path: Path) -> dict[str, Any] | None:
+    """None for a line that is cut short or damaged. Version 1's lines held the tally alone."""
+    try:
+        tally: dict[str, Any] = json.loads(line)
+        if "checksum" in tally:
+            tally = verified(line, {}, path)
+    except ValueError:
+        return None
+    return {key: value for key, value in tally.items() if key not in ("format_version", "checksum")}

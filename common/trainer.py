@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from common.adam import adam_step
 from common.errors import RunError
+from common.integrity import reading
 from common.randomness import stream
 from common.storage import read_arrays, write_arrays
 
@@ -79,7 +80,8 @@ class Trainer:
     ) -> None:
         """Train to epoch `until` or the schedule's end, from `checkpoint` if it exists."""
         if checkpoint and checkpoint.exists():
-            self.restore(read_arrays(checkpoint))
+            with reading(checkpoint):
+                self.restore(read_arrays(checkpoint))
         end = self.schedule.epochs if until is None else until
         saved_at = time.monotonic()
         while self.epoch < end and not self.stalled:
@@ -106,6 +108,8 @@ class Trainer:
     def restore(self, snapshot: Snapshot) -> None:
         arrays, header = snapshot
         for name, tensor in self._state().items():
+            if arrays[name].shape != tensor.shape:
+                raise ValueError(f"{name} is not of shape {tuple(tensor.shape)}")
             tensor.copy_(torch.from_numpy(arrays[name]))
         self.epoch = header["epoch"]
         self.curve = [(epoch, score) for epoch, score in header["curve"]]

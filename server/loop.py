@@ -1,7 +1,8 @@
 """The one federated round loop. It can stop early, and resume after a kill at any moment."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
 from common.arrays import Floats
-from common.errors import NothingSpentError
-from common.storage import read_arrays, read_json, write_arrays, write_json
+from common.errors import InputError, RunError
+from common.integrity import DamageError
+from common.storage import encode_arrays, read_arrays, write_arrays
+from server.charges import Charges
 from server.nodes import exchange
 from server.strategy import MetaStrategy
 
-# Checkpoints may take this share of the time.
+# Checkpoints of rounds that can be repeated may take this share of the time.
 _CHECKPOINT_SHARE = 0.03
+_RECORD_BYTES = 256
 # A validation score that falls by less than this share has not gained.
 _LEAST_GAIN = 0.001
 
@@ -35,43 +39,45 @@ class Validation:
 
 
 class RoundLoop:
+    """Keeps its checkpoint in `folder`. `answered` rounds are known to have reached the nodes."""
+
     def __init__(
-        self, strategy: MetaStrategy, folder: Path, validation: Validation | None = None
+        self,
+        strategy: MetaStrategy,
+        folder: Path,
+        validation: Validation | None = None,
+        answered: int = 0,
     ) -> None:
         if validation and validation.patience and strategy.plan.budget.guaranteed:
             raise ValueError("private data must not decide when a private run stops")
         self._strategy, self._validation = strategy, validation
-        self._checkpoint, self._charges = folder / "checkpoint.safetensors", folder / "charged.json"
+        self._checkpoint, self._next_checkpoint = folder / "checkpoint.safetensors", 0.0
+        self._charges = Charges(self._checkpoint)
         self.records: list[Record] = []
         """One for each round so far."""
         if self._checkpoint.exists():
-            strategy.learner.state, header = read_arrays(self._checkpoint)
-            self.records = header["records"]
-        self._skip_lost_rounds()
+            self._restore()
+        if self._charged:
+            charged = self._charges.rounds(stored=len(self.records), answered=answered)
+            lost = range(len(self.records) + 1, charged + 1)
+            self.records += [{"round": number, "uploads": 0, "lost": True} for number in lost]
 
     def run(
         self, grid: Grid, report: Callable[[Record], None], send: Exchange = exchange
     ) -> Floats:
         """Run the remaining rounds, and return the flat parameters to release."""
-        strategy, next_checkpoint = self._strategy, 0.0
+        strategy = self._strategy
+        if self._charged:
+            self._charges.open(len(self.records), self._store)
         while len(self.records) < strategy.plan.rounds and not self._stalled():
             number = len(self.records) + 1
-            if self._charged:
-                write_json(self._charges, {"rounds": number})
-            messages = strategy.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
-            try:
+            with self._storing(number):
+                messages = strategy.configure_train(number, ArrayRecord(), ConfigRecord(), grid)
                 _, metrics = strategy.aggregate_train(number, send(grid, messages))
-            except NothingSpentError:
-                if self._charged:
-                    write_json(self._charges, {"rounds": number - 1})
-                raise
-            self.records.append({"round": number, **(metrics or {})})
-            self._validate(number)
-            if (now := time.monotonic()) >= next_checkpoint or number == strategy.plan.rounds:
-                header = {"records": self.records}
-                write_arrays(self._checkpoint, strategy.learner.state, header)
-                next_checkpoint = now + (time.monotonic() - now) / _CHECKPOINT_SHARE
+                self.records.append({"round": number, **(metrics or {})})
+                self._validate(number)
             report(self.records[-1])
+        self._require_uploads()
         return strategy.learner.state.get("best", strategy.learner.model())
 
     @property
@@ -79,10 +85,40 @@ class RoundLoop:
         """Whether a repeated round would draw fresh noise, and so spend the budget twice."""
         return self._strategy.plan.budget.guaranteed and self._strategy.plan.seed is None
 
-    def _skip_lost_rounds(self) -> None:
-        charged = read_json(self._charges)["rounds"] if self._charges.exists() else 0
-        lost = range(len(self.records) + 1, charged + 1)
-        self.records += [{"round": number, "uploads": 0, "lost": True} for number in lost]
+    @contextmanager
+    def _storing(self, number: int) -> Iterator[None]:
+        """Store a charged round at once, and any other when a checkpoint is due."""
+        learner = self._strategy.learner
+        if self._charged:
+            room = sum(array.nbytes for array in learner.state.values()) + _RECORD_BYTES * number
+            with self._charges.charging(number, room) as store:
+                yield
+                store(encode_arrays(learner.state, {"records": self.records}))
+            return
+        yield
+        now = time.monotonic()
+        if now >= self._next_checkpoint or number == self._strategy.plan.rounds:
+            self._store()
+            self._next_checkpoint = now + (time.monotonic() - now) / _CHECKPOINT_SHARE
+
+    def _store(self) -> None:
+        write_arrays(self._checkpoint, self._strategy.learner.state, {"records": self.records})
+
+    def _restore(self) -> None:
+        learner, (state, header) = self._strategy.learner, read_arrays(self._checkpoint)
+        if state["parameters"].shape != learner.state["parameters"].shape:
+            raise DamageError(self._checkpoint, "its parameters are not of this run's model")
+        learner.state, self.records = state, header["records"]
+
+    def _require_uploads(self) -> None:
+        if all(record.get("lost") for record in self.records):
+            raise InputError(
+                "nothing to resume: every round was charged and then lost, so there is no model"
+            )
+        # Under central the number of uploads is secret, so it must decide nothing.
+        heard = any(record["uploads"] for record in self.records)
+        if not heard and not self._strategy.plan.budget.central:
+            raise RunError("no upload arrived in any round, so there is no model")
 
     def _scores(self) -> list[float]:
         return [record["validation_rmse"] for record in self.records if "validation_rmse" in record]
@@ -91,6 +127,8 @@ class RoundLoop:
         validation, learner = self._validation, self._strategy.learner
         if validation and (number % validation.every == 0 or number == self._strategy.plan.rounds):
             score = validation.score(learner.model())
+            if not np.isfinite(score):
+                raise RunError(f"training diverged by round {number}: lower learning_rate")
             if validation.patience and score < min(self._scores(), default=np.inf):
                 learner.state["best"] = learner.model().copy()
             self.records[-1]["validation_rmse"] = score

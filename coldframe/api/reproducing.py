@@ -16,6 +16,7 @@ from common.errors import InputError
 from common.models.base import Centralised
 from common.models.registry import build_model
 from common.plugins import anchored
+from common.runs import RunFolder
 from simulations import published
 from simulations.evaluation import MEDIAN, MODEL
 from simulations.splits import DEFAULT_VALIDATION_SHARE
@@ -44,6 +45,8 @@ def reproduce(paper: str, *, out: str | Path | None = None, **options: Any) -> p
     folder = Path(out or f"runs/{paper}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
     if (results := folder / "results.csv").exists() and not options.get("resume"):
         raise InputError(f"{results} already exists: choose another --out")
+    if options.get("resume") and not any(RunFolder(run).begun for run in folder.glob("*")):
+        RunFolder.reopen(out)
     frame = pd.DataFrame(papers[paper](folder, options))
     write_csv(frame, results)
     frame.attrs["folder"] = str(folder)
@@ -94,10 +97,14 @@ def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[Row]:
         given = plain if isinstance(model, Centralised) else options
         own = {"method": method, "out": folder / Path(method).stem}
         runs.append(TUNED.get(method, {}) | shared | given | own)
-    summaries = [train(**run).summary for run in runs]
+    summaries = [train(**_resuming_if_begun(run)).summary for run in runs]
     if not summaries[0]["scenarios"]:
         raise InputError(f"{summaries[0]['data']['name']} has too few ratings to test on")
     return summaries
+
+
+def _resuming_if_begun(options: Row) -> Row:
+    return options if RunFolder(options["out"]).begun else options | {"resume": False}
 
 
 def _row(scenario: str, method: str, metrics: Mapping[str, Any], name: str) -> Row:
@@ -116,7 +123,7 @@ def _idt(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
         raise InputError(f"option like={like!r}: expected {', '.join(_idt_pairs())}")
     for model in [options["model"]] if "model" in options else ["bprmf", "lightgcn"]:
         own: Row = {"model": model, "controls": True, "out": folder / model}
-        arms = transfer(**options | own).summary["arms"]
+        arms = transfer(**_resuming_if_begun(options | own)).summary["arms"]
         for arm, suffix in _IDT_ARMS.items():
             method, ours = model + suffix, {key: arms[arm][key] for key in published.IDT_METRICS}
             yield {"method": method, "figures": "ours", **ours}

@@ -88,7 +88,7 @@ def _run(job: Job, inputs: Mapping[str, Any]) -> None:
     # Ray schedules on the GPUs it was told of, whether or not they exist.
     cuda = job.gpu and torch.cuda.is_available()
     out = str(job.run.path)
-    values = job.values | {"out": out, "resume": True, "cpus_per_node": job.threads}
+    values = job.values | {"out": out, "resume": job.run.begun, "cpus_per_node": job.threads}
     if job.task == "train":
         training = TrainConfig.build(values | {"gpus_per_node": float(cuda)})
         run_task("train", _prepare_training(job, training, inputs), training, show_progress=False)

@@ -1,7 +1,7 @@
 """Store in a run's folder all that the run needs, or reopen the folder to resume it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from common.config.model import ModelSettings
 from common.config.train import TrainConfig
 from common.consent import allow, beside, require_allowed
 from common.errors import InputError
+from common.integrity import DamageError, reading
 from common.models.base import Centralised
 from common.models.registry import build_model
 from common.plugins import anchored, is_plugin
@@ -16,84 +17,138 @@ from common.privacy.plan import Plan
 from common.privacy.statement import Statement
 from common.runs import RunFolder
 from common.storage import read_json, replacing, write_json
-from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, Setup, design
+from server.charges import charging_mark
+from simulations.finishing import wrap_up
+from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, Setup, design, read_again
 
 _CODE_SETTINGS = ("privacy", "method")
 
 
 @dataclass(frozen=True)
 class TrainFolder(RunFolder):
+    COMMAND = "train"
+
     @property
     def experiment(self) -> Path:
         return self.work / "experiment.safetensors"
 
-    @property
-    def prepared(self) -> bool:
-        return (self.private / "plan.json").exists()
-
     def write_setup(self, setup: Setup) -> None:
-        if is_plugin(method := setup.settings.method):
-            # The run uses this copy from now on, so a later edit of the file cannot change it.
-            with replacing(Path(beside(self.release, method)), shared=True) as copy:
-                copy.write_bytes(Path(method).read_bytes())
+        self.keep_plugin(setup.settings.method)
         content = {
             "settings": setup.settings.model_dump(exclude={"out", "resume"}),
             "plan": setup.plan.model_dump(),
             "privacy": setup.statement.model_dump(),
             "data": setup.data,
         }
-        write_json(self.private / "plan.json", content)
+        write_json(self.plan, content)
+
+    def keep_plugin(self, method: str) -> None:
+        """The run uses this copy from now on, so a later edit of the file cannot change it."""
+        if is_plugin(method) and (kept := beside(self._plugins, method)) != method:
+            with replacing(Path(kept)) as copy:
+                copy.write_bytes(Path(method).read_bytes())
 
     def setup(self, *, checked: bool = False) -> Setup:
         """Refuses plug-ins that the user has not asked for, unless `prepare` has `checked` them."""
-        stored = read_json(self.private / "plan.json")
-        settings, statement = TrainConfig.build(stored["settings"]), Statement(**stored["privacy"])
-        settings = settings.model_copy(update={"method": beside(self.release, settings.method)})
-        plan = Plan(**stored["plan"])
+        stored = read_json(self.plan)
+        with reading(self.plan):
+            settings = TrainConfig.build(stored["settings"])
+            plan, statement = Plan(**stored["plan"]), Statement(**stored["privacy"])
+        method = beside(self._plugins, settings.method)
+        # Version 1 kept its copy in release/ from the start.
+        if self.finished or not Path(method).exists():
+            method = beside(self.release, settings.method)
+        settings = settings.model_copy(update={"method": method})
         if not checked:
             require_allowed(settings.method, settings.privacy, plan.budget.privacy)
         return Setup(settings, plan, statement, stored["data"])
+
+    def require_untrained(self) -> None:
+        """A new plan for a run that has trained would spend its budget again."""
+        traces = (self.work / "shards", charging_mark(self.work))
+        if self.finished or any(trace.exists() for trace in traces):
+            raise DamageError(self.plan, "the run cannot resume without it")
+
+    @property
+    def _plugins(self) -> Path:
+        return self.work / "plugin"
 
 
 def prepare(settings: TrainConfig, frames: Mapping[str, Any] | None = None) -> Path:
     """`frames` are objects to read in place of the files that `settings` name."""
     frames, settings = frames or {}, completed(settings)
-    lacking = [
-        key for key in FILE_SETTINGS if getattr(settings, key) == IN_MEMORY and key not in frames
-    ]
-    if lacking and settings.resume and TrainFolder(Path(settings.out or "").expanduser()).prepared:
-        run = TrainFolder.begin(settings.out, settings.given(), resume=True)
-        run.setup()  # Refuses code that the user has not asked for.
-        return run.path
+    if settings.resume:
+        run = TrainFolder.reopen(settings.out)
+        run.require_same(settings.given(), besides=FILE_SETTINGS)
+        if run.prepared:
+            _resume(run, settings, frames)
+            return run.path
+        run.require_untrained()
     experiment, setup = design(settings, frames)
-    run = TrainFolder.begin(settings.out, settings.given(), resume=settings.resume)
+    if not settings.resume:
+        run = TrainFolder.begin(settings.out, settings.given(), resume=False)
     with run.locked():
         if not run.prepared:
+            if settings.resume:  # Its files may have moved.
+                run.write_settings(settings.given())
             experiment.save(run.experiment)
             run.write_setup(setup)
-        elif run.setup().data["hash"] != setup.data["hash"]:
-            raise InputError(f"--resume: the data has changed since {run.path} began")
     return run.path
+
+
+def _resume(run: TrainFolder, settings: TrainConfig, frames: Mapping[str, Any]) -> None:
+    with run.locked():
+        setup = run.setup()
+        _require_same_data(run, setup, settings, frames)
+        if run.finished:
+            wrap_up(run)
+        else:
+            run.keep_plugin(setup.settings.method)
+
+
+def _require_same_data(
+    run: TrainFolder, setup: Setup, settings: TrainConfig, frames: Mapping[str, Any]
+) -> None:
+    """The files may have moved. If one is gone, the run's prepared copy suffices."""
+    now, before = (one.model_dump(include={*FILE_SETTINGS}) for one in (settings, setup.settings))
+    moved = [key for key in now if _place(now[key]) != _place(before[key])]
+    gone = [key for key in now if key not in (*frames, *moved) and _is_gone(before[key])]
+    if moved and gone:
+        raise InputError(
+            f"--resume: {before[gone[0]]} is gone, so --{moved[0]} cannot be checked against the "
+            f"run: give --{gone[0]} too, or neither"
+        )
+    setup = replace(setup, settings=setup.settings.model_copy(update=now))
+    if not gone and read_again(setup, frames) is None:
+        raise InputError(f"--resume: the data has changed since {run.path} began")
+
+
+def _place(name: str | None) -> Path | None:
+    return None if name is None else Path(name).expanduser().absolute()
+
+
+def _is_gone(stored: str | None) -> bool:
+    """A file's stored path is absolute, unlike a data set's name. A pipe is as good as gone."""
+    path = Path(stored or "")
+    return stored == IN_MEMORY or (path.is_absolute() and not (path.is_file() or path.is_dir()))
 
 
 def completed(settings: TrainConfig) -> TrainConfig:
     """With absolute paths, and on resuming with the settings that the run began with."""
-    given = settings.given()
+    run = TrainFolder.reopen(settings.out) if settings.resume else None
+    stored, given = run.settings() if run else {}, settings.given()
     for key in FILE_SETTINGS:
         if given.get(key, "demo") != "demo" and (path := Path(given[key]).expanduser()).exists():
             given[key] = str(path.absolute())
     given |= {key: anchored(given[key]) for key in _CODE_SETTINGS if key in given}
     for file in filter(is_plugin, (given.get(key, "") for key in _CODE_SETTINGS)):
         allow(file)
-    run = RunFolder(Path(settings.out or "").expanduser())
-    stored = run.settings() if settings.resume and settings.out and run.begun else {}
-    require_allowed(*(str((stored | given).get(key)) for key in _CODE_SETTINGS))
-    if isinstance(
-        build_model(ModelSettings(**TrainConfig.build(stored | given).only(ModelSettings))),
-        Centralised,
-    ):
-        given = _without_privacy(stored | given)
-    return TrainConfig.build(stored | given)
+    settings = TrainConfig.build(given := stored | given)
+    running = run.setup().settings if run and run.prepared else settings
+    require_allowed(running.method, running.privacy)
+    if isinstance(build_model(ModelSettings(**running.only(ModelSettings))), Centralised):
+        return TrainConfig.build(_without_privacy(given))
+    return settings
 
 
 def _without_privacy(given: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from flwr.serverapp import Grid
 from common.arrays import Floats, Ints
 from common.config.model import ModelSettings
 from common.data.histories import Histories
+from common.errors import RunError
 from common.models import serving
 from common.models.base import Centralised, Recommender
 from common.models.layout import USER_TABLE
@@ -23,13 +24,14 @@ from common.release import Release
 from common.requests import what_trains
 from common.shards import Shards
 from common.versions import versions
+from server.divergence import DIVERGED, require_sound
 from server.loop import Record, RoundLoop, Validation
 from server.nodes import find_nodes
 from server.strategy import Hosting, MetaStrategy
 from simulations.evaluation import Scorer, evaluate, fit_centrally
 from simulations.experiment import Experiment, Part
+from simulations.finishing import wrap_up
 from simulations.progress import Progress
-from simulations.report.page import write_or_warn
 from simulations.training.designing import Setup
 from simulations.training.preparing import TrainFolder
 
@@ -41,6 +43,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
     run, started = TrainFolder(folder), time.monotonic()
     with run.locked():
         if run.finished:
+            wrap_up(run)
             return
         setup, experiment = run.setup(checked=True), Experiment.load(run.experiment)
         model, untrained = build_model(setup.settings), None
@@ -51,9 +54,9 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
             parameters, untrained, training = _federate(
                 grid, run, setup, experiment, model, progress
             )
-        _release(setup, experiment, parameters).save(run.release)
         progress(1, 1, "scoring")
         scorer = Scorer(experiment, Part.TEST, experiment.device_histories())
+        require_sound(model, parameters, experiment.trained_features, scored=len(scorer.values) > 0)
         summary = {
             "task": "train",
             "method": Path(setup.settings.method).name,
@@ -68,8 +71,12 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
             "versions": versions(),
             "seconds": time.monotonic() - started,
         }
+        if not _finite(summary):
+            raise RunError(DIVERGED)
+        with run.publishing() as draft:
+            _release(setup, experiment, parameters).save(draft)
         run.finish(summary)
-        write_or_warn(folder)
+        wrap_up(run)
 
 
 def balanced_homes(sizes: Ints, nodes: int) -> Ints:
@@ -100,7 +107,8 @@ def _federate(
             every=min(every, math.ceil(plan.rounds / 10)),
             patience=setup.settings.patience if setup.settings.stops_early else None,
         )
-    loop, note = RoundLoop(strategy, run.work, validation), ""
+    answered = max((tally["round"] + 1 for tally in shards.tallies()), default=0)
+    loop, note = RoundLoop(strategy, run.work, validation, answered), ""
 
     def report(record: Record) -> None:
         nonlocal note
@@ -149,6 +157,12 @@ def _with_tallies(records: list[Record], shards: Shards, strategy: MetaStrategy)
             record["clipped_share"] = total["clipped"] / total["users"]
             record["non_finite"] = total["non_finite"]
     return records
+
+
+def _finite(entry: object) -> bool:
+    if isinstance(entry, dict | list):
+        return all(map(_finite, entry.values() if isinstance(entry, dict) else entry))
+    return not isinstance(entry, float) or math.isfinite(entry)
 
 
 def _release(setup: Setup, experiment: Experiment, parameters: dict[str, Floats]) -> Release:

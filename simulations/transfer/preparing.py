@@ -13,6 +13,7 @@ from common.data.limits import check_model_size
 from common.data.reader import Source, read_dataset
 from common.data.tables import Dataset, Ratings
 from common.errors import InputError
+from common.integrity import DamageError
 from common.randomness import public_seed
 from common.runs import RunFolder
 from common.storage import read_json, write_json
@@ -28,15 +29,14 @@ from common.transfer.release import check_source
 from common.transfer.stored import StoredDomain
 
 AnySource = Source | Dataset | FeatureSet
+_INPUTS = ("target", "source")
 
 
 @dataclass(frozen=True)
 class TransferFolder(RunFolder):
     """Sources are numbered from 1. The model is the target's own, so it is not in `release/`."""
 
-    @property
-    def plan(self) -> Path:
-        return self.private / "plan.json"
+    COMMAND = "transfer"
 
     @property
     def target(self) -> Path:
@@ -55,6 +55,11 @@ class TransferFolder(RunFolder):
     def read_plan(self) -> dict[str, Any]:
         return read_json(self.plan)
 
+    def has_released(self, number: int) -> bool:
+        """Whether a source's features exist, at its node or here."""
+        at_node = self.shard(number).with_suffix(".features")
+        return at_node.exists() or self.features(number).exists()
+
 
 def prepare(
     settings: TransferConfig,
@@ -62,20 +67,32 @@ def prepare(
     sources: Sequence[AnySource] | None = None,
 ) -> Path:
     """`target` and `sources` are objects to use in place of the names in `settings`."""
+    if settings.resume:
+        run = TransferFolder.reopen(settings.out)
+        settings = TransferConfig.build(run.settings() | settings.given())
+        run.require_same(settings.given(), besides=_INPUTS)
     require_device(settings.device)
-    dataset = read_dataset(settings.target or "demo-target" if target is None else target, settings)
-    stored, facts = _checked_target(dataset, settings)
+    target = settings.target or "demo-target" if target is None else target
     given = settings.sources if sources is None else sources
+    if settings.resume and run.prepared:
+        _require_same_data(run, settings, target, given)
+        return run.path
+    stored, facts = _checked_target(read_dataset(target, settings), settings)
     opened = [_open_source(source, settings) for source in given]
     names = [_source_facts(*pair) for pair in zip(given, opened, strict=True)]
-    _refuse_repeats(opened, names)
+    hashes = [*map(_source_hash, opened)]
+    _refuse_repeats(names, hashes)
 
-    run = TransferFolder.begin(settings.out, settings.given(), resume=settings.resume)
+    if not settings.resume:
+        run = TransferFolder.begin(settings.out, settings.given(), resume=False)
     with run.locked():
-        if run.plan.exists():
-            if run.read_plan()["data"]["hash"] != facts["hash"]:
-                raise InputError(f"--resume: {dataset.name} has changed since {run.path} began")
+        if run.prepared:
             return run.path
+        nodes = (number for number, name in enumerate(names, 1) if name["kind"] == "node")
+        if run.finished or any(map(run.has_released, nodes)):
+            raise DamageError(run.plan, "the run cannot resume without it")
+        if settings.resume:  # Its files may have moved.
+            run.write_settings(settings.given())
         stored.save(run.target)
         for number, source in enumerate(opened, 1):
             if isinstance(source, FeatureSet):
@@ -83,8 +100,40 @@ def prepare(
             else:
                 StoredDomain(source.ratings).save(run.shard(number))
         plan = {"seed": public_seed(settings.seed), "data": facts, "sources": names}
-        write_json(run.plan, plan)
+        write_json(run.plan, plan | {"source_hashes": hashes})
     return run.path
+
+
+def _require_same_data(
+    run: TransferFolder,
+    settings: TransferConfig,
+    target: Source | Dataset,
+    sources: Sequence[AnySource],
+) -> None:
+    """The files may have moved. If one is gone, the run's prepared copy suffices."""
+    plan, before = run.read_plan(), TransferConfig.build(run.settings())
+    if not _is_gone(target, before.target or "demo-target"):
+        dataset = read_dataset(target, settings)
+        if _checked_target(dataset, settings)[1]["hash"] != plan["data"]["hash"]:
+            raise InputError(f"--resume: {dataset.name} has changed since {run.path} began")
+    if len(sources) != (count := len(plan["sources"])):
+        raise InputError(f"--resume: {run.path} began with {count} of --source, not {len(sources)}")
+    if "source_hashes" not in plan:  # Version 1 knew its sources only by name.
+        now, then = ([Path(name).name for name in one.sources] for one in (settings, before))
+        if now != then:
+            run.require_same(settings.given(), besides=["target"])
+        return
+    for source, name, mark in zip(sources, before.sources, plan["source_hashes"], strict=True):
+        if not _is_gone(source, name) and _source_hash(_open_source(source, settings)) != mark:
+            raise InputError(f"--resume: the source {name} has changed since {run.path} began")
+
+
+def _is_gone(given: AnySource, stored: str) -> bool:
+    """Whether `given` only repeats a name, under which there is no file to check."""
+    if not isinstance(given, str | Path):
+        return False
+    path = Path(given).expanduser()
+    return path == Path(stored).expanduser() and not (path.is_file() or path.is_dir())
 
 
 def _checked_target(
@@ -133,16 +182,19 @@ def _source_facts(given: AnySource, opened: Dataset | FeatureSet) -> dict[str, A
     return {"name": opened.name, "kind": "node", "path": place, "synthetic_data": opened.synthetic}
 
 
-def _refuse_repeats(opened: Sequence[Dataset | FeatureSet], facts: list[dict[str, Any]]) -> None:
-    seen = set()
-    for source, fact in zip(opened, facts, strict=True):
-        if isinstance(source, Dataset):
-            if (mark := _fingerprint(source.ratings)) in seen:
-                raise InputError(
-                    f"--source {fact['name']} repeats an earlier source, whose users would pay "
-                    "for two releases"
-                )
-            seen.add(mark)
+def _refuse_repeats(facts: Sequence[dict[str, Any]], hashes: Sequence[str]) -> None:
+    for place, (fact, mark) in enumerate(zip(facts, hashes, strict=True)):
+        if fact["kind"] == "node" and mark in hashes[:place]:
+            raise InputError(
+                f"--source {fact['name']} repeats an earlier source, whose users would pay "
+                "for two releases"
+            )
+
+
+def _source_hash(source: Dataset | FeatureSet) -> str:
+    if isinstance(source, FeatureSet):
+        return hashlib.sha256(source.vectors.tobytes()).hexdigest()
+    return _fingerprint(source.ratings)
 
 
 def _fingerprint(ratings: Ratings) -> str:

@@ -19,8 +19,8 @@ from common.transfer.domain import VALIDATION_METRIC, Split, histories_of
 from common.transfer.feature_set import FeatureSet
 from common.transfer.stored import StoredDomain
 from common.versions import versions
+from simulations.finishing import wrap_up
 from simulations.progress import Progress
-from simulations.report.page import write_or_warn
 from simulations.transfer.preparing import TransferFolder
 from simulations.transfer.trial import run_trial
 from simulations.transfer.verdict import judge
@@ -35,6 +35,7 @@ def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
     run = TransferFolder(folder)
     with run.locked():
         if run.finished:
+            wrap_up(run)
             return
         settings, plan = TransferConfig.build(run.settings()), run.read_plan()
         if plan["sources"]:
@@ -48,7 +49,7 @@ def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
         summary["picture"] = PICTURE if (folder / PICTURE).exists() else None
         write_json(run.release / "privacy.json", summary["privacy"], shared=True)
         run.finish(summary)
-        write_or_warn(folder)
+        wrap_up(run)
 
 
 def _epoch_reporter(
@@ -80,8 +81,11 @@ def _source_features(
     replies = collect_features(grid, requests, settings.for_source())
     for request, features in zip(requests, replies, strict=True):
         features.save(run.features(request.number))
-        run.shard(request.number).unlink(missing_ok=True)
-    return [FeatureSet.load(run.features(1 + place)) for place in range(len(sources))]
+    released = []
+    for number in range(1, len(sources) + 1):
+        run.shard(number).unlink(missing_ok=True)
+        released.append(FeatureSet.load(run.features(number)))
+    return released
 
 
 def _trial(

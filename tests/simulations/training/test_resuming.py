@@ -95,7 +95,8 @@ def test_a_process_killed_at_each_stage_resumes_to_the_same_model(small_frame, t
     out = tmp_path / "killed"
     flags = [f"--{key}={value}" for key, value in (options | {"out": out}).items()]
     for stage in ("private", "private/plan.json", "private/work/checkpoint.safetensors", "release"):
-        process = subprocess.Popen([sys.executable, "-m", "coldframe", "train", "--resume", *flags])
+        resume = ["--resume"] * (out / "private/settings.json").exists()
+        process = subprocess.Popen([sys.executable, "-m", "coldframe", "train", *resume, *flags])
         while not (out / stage).exists() and process.poll() is None:
             time.sleep(0.001)
         process.kill()

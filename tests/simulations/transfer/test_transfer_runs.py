@@ -80,10 +80,11 @@ def test_a_killed_run_resumes_to_the_same_result_without_a_second_release(tmp_pa
 
     values = QUICK | {"seeds": 2, "weight": 0.5}
     whole = coldframe.transfer(out=tmp_path / "whole", **values)
-    values |= {"out": tmp_path / "broken", "resume": True}
+    values |= {"out": tmp_path / "broken"}
     with pytest.raises(KeyboardInterrupt):
         serve(LocalGrid(), prepare(TransferConfig.build(values)), kill)
     grid, log = recording_grid(1)
+    values |= {"resume": True}
     serve(grid, prepare(TransferConfig.build(values)), quietly)
     resumed = coldframe.transfer(**values)
     assert not log
@@ -94,8 +95,8 @@ def test_a_killed_run_resumes_to_the_same_result_without_a_second_release(tmp_pa
 
 @pytest.mark.parametrize("privacy", ["central", "paper"])
 def test_a_reply_lost_to_a_kill_is_resent_and_not_drawn_again(tmp_path, privacy):
-    values = {"seed": None, "source": "s", "privacy": privacy, "out": tmp_path, "resume": True}
-    settings, replies = TransferConfig.build(QUICK | values), []
+    values = {"seed": None, "source": "s", "privacy": privacy, "out": tmp_path}
+    replies = []
 
     def node(message, context):
         reply = app(message, context)
@@ -105,13 +106,14 @@ def test_a_reply_lost_to_a_kill_is_resent_and_not_drawn_again(tmp_path, privacy)
                 raise KeyboardInterrupt
         return reply
 
-    def attempt():
+    def attempt(resume=False):
+        settings = TransferConfig.build(QUICK | values | {"resume": resume})
         folder = prepare(settings, frame("t", range(20)), [frame("s", range(20), seed=1)])
         serve(LocalGrid(1, app=node), folder, quietly)
 
     with pytest.raises(KeyboardInterrupt):
         attempt()
-    attempt()
+    attempt(resume=True)
     lost, resent = replies
     (kept,) = tmp_path.rglob("*.features")
     assert np.array_equal(lost, resent)
@@ -119,10 +121,10 @@ def test_a_reply_lost_to_a_kill_is_resent_and_not_drawn_again(tmp_path, privacy)
 
 
 def test_resuming_with_changed_data_is_refused(tmp_path):
-    settings = TransferConfig.build(QUICK | {"target": "t", "out": tmp_path / "r", "resume": True})
+    settings = TransferConfig.build(QUICK | {"target": "t", "out": tmp_path / "r"})
     prepare(settings, frame("", range(5)))
     with pytest.raises(coldframe.InputError, match="has changed"):
-        prepare(settings, frame("", range(6)))
+        prepare(settings.model_copy(update={"resume": True}), frame("", range(6)))
 
 
 def test_ids_that_look_alike_in_the_two_domains_are_unrelated(tmp_path):
