@@ -1,12 +1,16 @@
 """What the reader makes of a data set."""
 
+import warnings
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from common.arrays import Texts
 from common.config.reading import ReadSettings
+from common.data.checks import find_doubt
 from common.data.reader import Source, read_dataset
+from common.data.roster import RosterSource
 from common.data.tables import Dataset, Items, Ratings, Trust
 
 
@@ -15,14 +19,20 @@ def inspect(
     *,
     items: Source | None = None,
     social: Source | None = None,
+    roster: RosterSource | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Read data as every command does, and describe it.
 
     `options` are the reading options, such as `user_column="who"`. The result holds the counts,
     the scale and, under "files", each file's format and columns and what was dropped from it.
+    Values that `train` would doubt or refuse as ratings get a warning.
     """
-    dataset = read_dataset(data, ReadSettings.build(options), items=items, social=social)
+    dataset = read_dataset(
+        data, ReadSettings.build(options), items=items, social=social, roster=roster
+    )
+    if doubt := find_doubt(dataset):
+        warnings.warn(doubt.text, stacklevel=2)
     ratings, values = dataset.ratings, dataset.ratings.values
     per_user = np.bincount(ratings.users, minlength=len(ratings.user_ids))
     return {
@@ -43,6 +53,12 @@ def inspect(
         "has_times": ratings.times is not None,
         "item_features": dataset.items and _describe_items(dataset.items, ratings),
         "trust": dataset.trust and _describe_trust(dataset.trust, ratings),
+        "roster": None if dataset.roster is None else _describe_roster(dataset.roster, ratings),
+        "warning": doubt and doubt.text,
+        "unreleasable_because": [
+            *ratings.unreleasable_because,
+            *(dataset.items.unreleasable_because if dataset.items else ()),
+        ],
         "files": [asdict(origin) for origin in dataset.origins],
     }
 
@@ -53,9 +69,14 @@ def _describe_items(items: Items, ratings: Ratings) -> dict[str, Any]:
         "rated_items_missing": len(set(ratings.item_ids).difference(items.ids)),
         "with_title": int(np.count_nonzero(items.titles != "")),
         "with_year": int(np.count_nonzero(~np.isnan(items.years))),
-        "tags": len({tag for tags in items.tags for tag in tags}),
+        "tags": len({tag.casefold() for tags in items.tags for tag in tags}),
         "numbers": list(items.numbers),
+        "columns": list(items.columns),
     }
+
+
+def _describe_roster(roster: Texts, ratings: Ratings) -> dict[str, Any]:
+    return {"users": len(roster), "raters_missing": len(set(ratings.user_ids).difference(roster))}
 
 
 def _describe_trust(trust: Trust, ratings: Ratings) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import typer
 
 from coldframe.flags import with_settings
 from common.config.reading import ReadSettings
+from common.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -20,18 +21,19 @@ def inspect(
     data: Annotated[str, typer.Argument(help="A known name, a file, a folder or an archive.")],
     items: Annotated[str | None, typer.Option(metavar="FILE", help="Item features.")] = None,
     social: Annotated[str | None, typer.Option(metavar="FILE", help="Trust edges.")] = None,
+    roster: Annotated[str | None, typer.Option(metavar="FILE", help="The list of users.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what is understood of a data set."""
     from coldframe.api import data as api
 
     options = ReadSettings.build(values).given()
-    facts = api.inspect(data, items=items, social=social, **options)
+    facts = api.inspect(data, items=items, social=social, roster=roster, **options)
     if as_json:
         print(json.dumps(facts, indent=1))
         return
     for label, text in _lines(facts):
-        print(f"{label:<14}{text}".rstrip())
+        print(f"{label:<14}{printable(text)}".rstrip())
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -51,12 +53,17 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if features := facts["item_features"]:
         text = (
             "{items:,} items, {with_title:,} with a title, {with_year:,} with a year, {tags:,} "
-            "tags; {rated_items_missing:,} rated items missing"
+            "tags, {count:,} numbers; {rated_items_missing:,} rated items missing"
         )
-        yield "item features", text.format_map(features)
+        yield "item features", text.format(**features, count=len(features["numbers"]))
     if trust := facts["trust"]:
         text = "{edges:,} edges among {users:,} users, {users_without_ratings:,} without ratings"
         yield "trust", text.format_map(trust)
+    if roster := facts["roster"]:
+        text = "{users:,} users; {raters_missing:,} users with ratings missing"
+        yield "roster", text.format_map(roster)
+    for clause in facts["unreleasable_because"]:
+        yield "unreleasable", clause
     for file in facts["files"]:
         yield "", ""
         yield "file", file["name"]

@@ -90,6 +90,11 @@ def plain(name: str) -> str:
     return re.sub(r":(token|float)(_seq)?\s*$|[\W_]", "", name.casefold())
 
 
+def without_type(name: str) -> str:
+    """A column's name without a RecBole type."""
+    return re.sub(r":(token|float)(_seq)?$", "", name.strip())
+
+
 def listed(option: str | None) -> list[str]:
     """The column names in an option, plain."""
     return [plain(name) for name in option.split(",")] if option else []

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from common.arrays import Floats, Texts
+from common.data.column_choice import column_of
 from common.data.columns import is_year, plain
 from common.data.tables import Items
 
@@ -132,7 +133,7 @@ def _stem(name: str) -> str:
 
 
 def _without(names: list[str], excluded: set[str]) -> tuple[str, ...]:
-    return tuple(name for name in dict.fromkeys(names) if name not in excluded)
+    return tuple(dict.fromkeys(column_of(name) for name in names if name not in excluded))
 
 
 def _centred_rank(values: Floats, quantiles: Floats) -> Floats:

@@ -25,9 +25,10 @@ from common.data.delimited import read_delimited
 from common.data.files import Block, File, check_limits, read_blocks
 from common.data.headings import find_heading
 from common.data.layouts import Layout
-from common.data.matrix import matrix_heading, unfold
+from common.data.matrix import NUMBERED_USERS, is_bare_matrix, matrix_heading, unfold
 from common.data.matrix_market import BANNER, read_matrix_market
 from common.data.sheet import Heading, NoData, Sheet
+from common.data.unnamed import WIDEST_UNNAMED
 from common.data.witnesses import check_heading, second_id
 from common.errors import InputError
 
@@ -63,10 +64,27 @@ def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
     limits.check_rows(name, len(frame))
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
+    guesses = []
+    if _is_matrix_over_its_index(frame, kind, options):
+        guesses += [NUMBERED_USERS] * isinstance(frame.index, pd.RangeIndex)
+        frame = frame.rename_axis("user").reset_index()
+        options = options.model_copy(update={"columns": "user,matrix"})
     heading = _named_heading(name, frame.head(HEADER_SEARCH_ROWS), kind, options)
     wanted = heading.wanted(kind)
     cells = frame.iloc[:, wanted].set_axis(wanted, axis=1).reset_index(drop=True)
-    return _in_rows(Sheet(name, "pandas frame", heading, cells, "position"), options)
+    return _in_rows(
+        Sheet(name, "pandas frame", heading, cells, "position", guesses=guesses), options
+    )
+
+
+def _is_matrix_over_its_index(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> bool:
+    """Whether every column of a frame is an item's, so that its index holds the users."""
+    names = [str(label) for label in frame.columns]
+    if not kind.has_pairs or frame.index.nlevels > 1 or match_names(names, kind, options):
+        return False
+    if options.columns:
+        return options.columns == "matrix" and (kind.main or len(names) > WIDEST_UNNAMED)
+    return is_bare_matrix(_as_rows(frame.head(HEADER_SEARCH_ROWS)))
 
 
 def _in_rows(sheet: Sheet, options: ReadSettings) -> Sheet:

@@ -21,13 +21,17 @@ from common.data.columns import (
     names_required,
     shape_of,
 )
-from common.data.sheet import Heading, Sheet
+from common.data.sheet import Column, Heading, Sheet, is_blank
 from common.data.unnamed import WIDEST_UNNAMED
 from common.errors import InputError
 
 _EMPTY = r"(?i)\s*(nan?|n/a|null|none|\?|-|)\s*"
 _ZERO = r"\s*0+([.,]0*)?([eE]\+0+)?\s*"
 _MOST_LEVELS = 25
+NUMBERED_USERS = (
+    "its users are numbered by their place in the matrix, so each one's id depends on the others "
+    "(add a column of the users' ids)"
+)
 
 
 def matrix_heading(
@@ -49,11 +53,18 @@ def matrix_heading(
         lead = None if options.columns else _evident_lead(first, below, kind, options)
     if lead is None:
         return None
+    if not lead and (role := _names(first, kind, options)):
+        lead = [role]
+    elif not lead and not first[0].strip() and len({*first}) == len(first) > 2:
+        lead = ["user"] if len({row[0] for row in below} - {""}) == len(below) else lead
     written = _is_header(f"{place} {start + 1}", first, below, lead, kind, options)
     numbers = [str(number) for number in range(1, len(first) - len(lead) + 1)]
     names = list(first) if written else [*lead, *numbers]
     roles = {role: at for at, role in enumerate(lead) if role != "_"}
-    return Heading(names, roles, start + written, written, filled.index(start), matrix=len(lead))
+    titles = filled.index(start)
+    while not written and start and len(rows[start - 1]) == len(first) and start - 1 not in filled:
+        start -= 1  # A user who has rated nothing still takes a number.
+    return Heading(names, roles, start + written, written, titles, matrix=len(lead))
 
 
 def is_bare_matrix(rows: Sequence[Row]) -> bool:
@@ -81,8 +92,7 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
         if (repeated := ids.duplicated().to_numpy()).any():
             raise sheet.error(ids, repeated, f"comes twice, but a matrix has one line a {down}")
     else:
-        labels = sheet.columns[0].index
-        ids = pd.Series(np.arange(1, len(labels) + 1), labels)
+        ids = _numbered(sheet)
     drops_zeros = options.unrated is None or 0 in options.unrated_numbers()
     parts, total, zeros, gaps = [], 0, 0, 0
     for at in range(lead, len(heading.names)):
@@ -118,11 +128,17 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
     dropped = Counter({"cells with 0, which means no rating": zeros * drops_zeros})
     result = Sheet(sheet.name, format_, unfolded, long, sheet.unit, dropped, sheet.guesses)
     if "user" in numbered:
-        result.guesses.append(
-            "its users are numbered by their place in the matrix, so each one's id depends on the "
-            "others (add the users' ids, and a header)"
-        )
+        result.guesses.append(NUMBERED_USERS)
     return result
+
+
+def _numbered(sheet: Sheet) -> Column:
+    """Each line's number. Where empty cells mean no rating, so does a line of them."""
+    lines = sheet.columns[0].index
+    has_gaps = any(is_blank(column).any() for column in list(sheet.columns.values())[:-1])
+    return pd.Series(
+        lines - sheet.heading.start if has_gaps else np.arange(1, len(lines) + 1), lines
+    )
 
 
 def _require_plain_zeros(name: str, has_other_marks: bool, options: ReadSettings) -> None:
@@ -155,10 +171,11 @@ def _evident_lead(
     ):
         return None
     cells = Counter(cell for row in below for cell in row[1:])
-    # A table saved with pandas' index has ids, which are many, where a matrix has ratings.
     is_named = bool(first[0].strip())
     if is_named and all(map(is_number, first[1:])):
         return [role]
+    if not is_named and len(first) == WIDEST_UNNAMED + 1:  # A table saved with pandas' index.
+        return None
     has_ids = len({shape_of(name) for name in first[1:]}) == 1
     is_sparse = all(_has_gaps(Counter(column)) for column in list(zip(*below, strict=False))[1:3])
     fits = _has_gaps(cells) and (is_sparse or (has_ids and len(cells) <= _MOST_LEVELS))

@@ -1,5 +1,6 @@
 """The one way in for ratings, item features, trust edges, pairs and predictions."""
 
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,8 @@ from common.arrays import Texts
 from common.config.reading import ReadSettings
 from common.data.cells import read_finite, read_id_column
 from common.data.checks import require_values as require_values
-from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, USERS, Kind
+from common.data.column_choice import require_known, without_dropped
+from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, USERS, Kind, plain
 from common.data.downloads import resolve
 from common.data.formats import read_file, read_frame
 from common.data.interactions import build_ratings
@@ -21,6 +23,7 @@ from common.data.limits import check_rows
 from common.data.roster import RosterSource, read_roster
 from common.data.sheet import Sheet
 from common.data.tables import Dataset, Items, Origin, Ratings, Trust
+from common.data.tracking import with_tracking_noted
 from common.errors import InputError
 
 Source = str | Path | pd.DataFrame
@@ -42,7 +45,10 @@ def read_dataset(
     if isinstance(data, Dataset):
         dataset = _under_options(data, options)
     elif isinstance(data, str) and data in _DEMOS:
-        dataset = _under_options(_demo(data), options)
+        dataset = _demo(data)
+        if dataset.items and items is None:
+            require_known(data, list(dataset.items.columns), options)
+        dataset = _under_options(dataset, options)
     else:
         source = _resolved(data)
         sheets = read_sheets(source, DATA, options)
@@ -55,14 +61,9 @@ def read_dataset(
             if roster is None and brings(source, USERS):
                 roster = _brought_roster(source, options)
     if items is not None:
-        table, origin = build_items(_sheet(items, ITEMS, options), options)
-        _require_shared(origin.name, "item", table.ids, dataset.ratings.item_ids)
-        dataset = replace(dataset, items=table, origins=(*dataset.origins, origin))
+        dataset = _with_items(dataset, items, options)
     if social is not None:
-        trust, origin = _build_trust(_sheet(social, TRUST, options), options)
-        users = np.concatenate([trust.trusters, trust.trustees])
-        _require_shared(origin.name, "user", users, dataset.ratings.user_ids)
-        dataset = replace(dataset, trust=trust, origins=(*dataset.origins, origin))
+        dataset = _with_trust(dataset, social, options)
     if roster is not None:
         listed = read_roster(roster, options)
         _require_shared("the roster", "user", listed, dataset.ratings.user_ids)
@@ -114,9 +115,51 @@ def _brought_roster(source: Path, options: ReadSettings) -> Texts | None:
         return None
 
 
+def _with_items(dataset: Dataset, source: Source, options: ReadSettings) -> Dataset:
+    # Of several id columns, the one that is named as the ratings' is meant.
+    named = (name for o in dataset.origins[:1] for name, role in o.columns if role == "item")
+    if not options.item_column and re.fullmatch(
+        r".+id|isbn|asin|sku", name := plain(next(named, ""))
+    ):
+        options = options.model_copy(update={"item_column": name})
+    sheet = _sheet(source, ITEMS, options)
+    others = [
+        name for at, name in enumerate(sheet.heading.names) if at != sheet.heading.roles["item"]
+    ]
+    require_known(sheet.name, others, options)
+    table, origin = build_items(sheet, options)
+    column = next(name for name, role in origin.columns if role == "item")
+    _require_shared(
+        f"{origin.name}, column {column!r},", "item", table.ids, dataset.ratings.item_ids
+    )
+    table = with_tracking_noted(table, dataset.ratings, options)
+    return replace(dataset, items=table, origins=(*dataset.origins, origin))
+
+
+def _with_trust(dataset: Dataset, source: Source, options: ReadSettings) -> Dataset:
+    sheet, ratings = _sheet(source, TRUST, options), dataset.ratings
+    trust, origin = _build_trust(sheet, options)
+    users = np.concatenate([trust.trusters, trust.trustees])
+    _require_shared(origin.name, "user", users, ratings.user_ids)
+    clauses = (f"in its trust file, {guess}" for guess in sorted({*sheet.guesses}))
+    ratings = replace(ratings, unreleasable_because=(*ratings.unreleasable_because, *clauses))
+    return replace(dataset, ratings=ratings, trust=trust, origins=(*dataset.origins, origin))
+
+
 def _under_options(dataset: Dataset, options: ReadSettings) -> Dataset:
     """Apply the options that still make sense for data that needs no reading."""
-    values, scale = dataset.ratings.values, options.declared_scale()
+    ratings, scale = dataset.ratings, options.declared_scale()
+    if (
+        ratings.values is not None
+        and (unrated := np.isin(ratings.values, options.unrated_numbers())).any()
+    ):
+        if unrated.all():
+            raise InputError(f"{dataset.name} has only rows with --unrated {options.unrated}")
+        dataset = replace(dataset, ratings=ratings.select(~unrated).compacted())
+    if dataset.items and (options.drop_columns or options.public_columns):
+        items = without_dropped(dataset.items, options)
+        dataset = replace(dataset, items=with_tracking_noted(items, dataset.ratings, options))
+    values = dataset.ratings.values
     if options.implicit:
         return replace(dataset, ratings=replace(dataset.ratings, values=None), scale=None)
     if values is None or scale is None:

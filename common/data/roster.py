@@ -58,7 +58,7 @@ def _is_table(file: File, layout: Layout, options: ReadSettings) -> bool:
     rows = sample_rows(str(file), lines, USERS, options)
     if find_header(rows, USERS, options) is not None:
         return True
-    marks = ',;\t"' if file.name.endswith((".csv", ".tsv")) else "\t"
+    marks = ["\t", "::", *(',;|"' if file.name.endswith((".csv", ".tsv", ".dat")) else "")]
     return any(mark in line.strip() for line in lines for mark in marks)
 
 

@@ -76,3 +76,15 @@ def test_real_side_tables_and_unrated_rows(real_data):
     books = real_data / "book-crossing/BX-Book-Ratings.csv"
     assert coldframe.inspect(books)["rating_min"] == 1
     assert coldframe.inspect(books, implicit=True)["interactions"] == 5000
+
+
+def test_doubts_the_roster_and_what_is_unreleasable_are_shown(cli, tmp_path):
+    (tmp_path / "ratings.csv").write_text("1;1;-1\n1;2;4,5\n2;1;3,125\n")
+    (tmp_path / "list.txt").write_text("1\n7\n8\n")
+    outcome = cli("inspect", tmp_path / "ratings.csv", "--roster", tmp_path / "list.txt")
+    assert outcome.code == 0
+    assert "--unrated -1" in outcome.err
+    assert "3 users; 1 users with ratings missing" in outcome.out
+    assert "--decimal" in outcome.out.partition("unreleasable")[2]
+    settled = cli("inspect", tmp_path / "ratings.csv", "--unrated", "-1", "--decimal", ",")
+    assert (settled.err, "unreleasable" in settled.out) == ("", False)

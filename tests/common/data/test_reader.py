@@ -26,20 +26,6 @@ ROWS = [("u1", "007", 4.5), ("u1", "7", 3.0), ("José", "NA", 2.0)]
 RECORDS = [{"reviewerID": u, "asin": i, "overall": r, "helpful": [1, 2]} for u, i, r in ROWS]
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="data.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return save
-
-
-@pytest.fixture
-def read(saved):
-    return lambda text, **options: read_dataset(saved(text), ReadSettings.build(options))
-
-
 def rows(ratings):
     columns = [ratings.user_ids[ratings.users], ratings.item_ids[ratings.items]]
     return list(zip(*columns, *([] if ratings.values is None else [ratings.values]), strict=True))
