@@ -30,8 +30,8 @@ class Public:
 
     catalogue: Catalogue
     scale: Scale
-    columns: tuple[str, ...] | None = None
-    """The item table's columns that the features come from. Version 1 did not store them."""
+    columns: tuple[str, ...]
+    """The item table's columns that the catalogue holds."""
 
     def seen_by(self, model: ModelSettings) -> Catalogue:
         if model.item_features:
@@ -50,8 +50,10 @@ class Public:
     def load(cls, folder: Path) -> Self:
         arrays, header = read_arrays(folder / PUBLIC_FILE)
         catalogue = Catalogue.from_header(json.loads(arrays["text"].tobytes()), arrays["features"])
-        columns = header.get("columns")
-        return cls(catalogue, Scale(*header["scale"]), None if columns is None else tuple(columns))
+        # Version 1 names its columns only in the encoder.
+        named = [*catalogue.encoder.tag_shares, *catalogue.encoder.quantiles]
+        columns = header.get("columns", dict.fromkeys(name.partition("=")[0] for name in named))
+        return cls(catalogue, Scale(*header["scale"]), tuple(columns))
 
 
 def require_releasable(name: str, unreleasable_because: tuple[str, ...]) -> None:

@@ -1,7 +1,6 @@
 """The ServerApp of a deployment. It has the public inputs and the uploads, and no ratings."""
 
 import itertools
-import secrets
 import shutil
 import sys
 import time
@@ -15,32 +14,24 @@ from flwr.app import ConfigRecord, Context, Message, MessageType
 from flwr.serverapp import Grid, ServerApp
 
 from common.config.model import ModelSettings
-from common.config.train import TrainConfig
 from common.consent import beside
 from common.deployment import Public
-from common.errors import InputError, RunError
+from common.errors import RunError
 from common.messages import pack, unpack
-from common.models.base import Centralised
-from common.models.layout import Layout
 from common.models.registry import build_model
 from common.plugins import is_plugin
-from common.privacy.delta import chosen_delta
-from common.privacy.planning import make_plan
 from common.privacy.safe_noise import SAFE_MECHANISMS, SafePlan
 from common.privacy.statement import SEEDED, UNPROTECTED, Statement
-from common.randomness import public_seed
 from common.release import Release
 from common.requests import what_trains
 from common.runs import RunFolder
-from common.storage import read_json, write_json
 from common.text import labelled
 from common.versions import versions
+from server.deployed_planning import prepared
 from server.gathering import Gatherer
 from server.loop import Record, RoundLoop
-from server.members import read_members
 from server.strategy import Hosting, MetaStrategy
 
-MOST_DEFAULT_ROUNDS = 6
 _LARGEST_VALUE = 1e12  # Its square must be finite in 32 bits.
 
 app = ServerApp()
@@ -55,47 +46,6 @@ def main(grid: Grid, context: Context) -> None:
     with run.locked():
         if not run.finished:
             _serve(grid, Path(config["folder"]), run, nodes, float(config["timeout"]))
-
-
-def prepare(folder: Path, settings: TrainConfig) -> RunFolder:
-    """Plan from the public inputs alone, and keep the plan for a restart."""
-    sizes = {member.name: member.users for member in read_members(folder)}
-    if not sum(sizes.values()):
-        raise InputError(f"{folder} has no nodes: add one with `coldframe deploy admit`")
-    features = Public.load(folder).seen_by(settings).features
-    plan = _plan(_deployable(settings), features, sum(sizes.values()))
-    run = RunFolder.begin(settings.out, settings.given(), resume=settings.resume)
-    with run.locked():
-        if not (path := run.private / "deployed.json").exists():
-            content = {"plan": plan.model_dump(), "nodes": sizes, "name": secrets.token_hex(8)}
-            write_json(path, content)
-    return run
-
-
-def _deployable(settings: TrainConfig) -> TrainConfig:
-    settings = settings.model_copy(update={"neighbours": settings.neighbours or "prototypes"})
-    model = build_model(settings)
-    if isinstance(model, Centralised):
-        raise InputError(f"option method={settings.method} is not federated")
-    if model.uses_own_row or model.uses_graph:
-        raise InputError(
-            "a user table needs users' ids, which never leave a deployed node: "
-            "use user_table=false and neighbours=prototypes"
-        )
-    return settings
-
-
-def _plan(settings: TrainConfig, features: np.ndarray, users: int) -> SafePlan:
-    chosen_delta(settings.delta, users, declared=True)
-    size = Layout.of(build_model(settings), features, users).size
-    sizes = (users, len(features), size, public_seed(settings.seed))
-    plan = make_plan(settings, *sizes)
-    fixed = settings.rounds or settings.uploads or settings.cohort
-    if settings.private and not fixed and plan.rounds > MOST_DEFAULT_ROUNDS:
-        plan = make_plan(settings.model_copy(update={"rounds": MOST_DEFAULT_ROUNDS}), *sizes)
-    elif not settings.private and not (settings.rounds or settings.uploads):
-        raise InputError(f"privacy={settings.privacy} needs --rounds: a server cannot validate")
-    return SafePlan(**plan.model_dump())
 
 
 class _Loop(RoundLoop):
@@ -146,8 +96,7 @@ def _is_upload(reply: Message, shape: tuple[int, ...] | None) -> bool:
 def _serve(
     grid: Grid, folder: Path, run: RunFolder, ids: Mapping[str, int], timeout: float
 ) -> None:
-    started, stored = time.monotonic(), read_json(run.private / "deployed.json")
-    settings, plan = _deployable(TrainConfig.build(run.settings())), SafePlan(**stored["plan"])
+    started, (settings, plan, stored) = time.monotonic(), prepared(run)
     if unknown := stored["nodes"].keys() - ids.keys():
         raise RunError(f"the SuperLink does not know {min(unknown)}: restart it after `admit`")
     nodes, sizes = {name: ids[name] for name in stored["nodes"]}, [*stored["nodes"].values()]
@@ -170,7 +119,7 @@ def _serve(
     uploads = sum(record["uploads"] for record in loop.records)
     if not uploads and not plan.budget.central:
         raise RunError("no upload arrived in any round, so there is no model")
-    model, statement = ModelSettings(**settings.only(ModelSettings)), _statement(plan)
+    model, statement = ModelSettings(**settings.only(ModelSettings)), _statement(plan, public)
     parameters, nobody = strategy.layout.views(trained), np.zeros(0, dtype=object)
     Release(model, parameters, catalogue, public.scale, nobody, statement).save(run.release)
     if is_plugin(model.method):
@@ -197,11 +146,12 @@ def _serve(
     run.finish(summary)
 
 
-def _statement(plan: SafePlan) -> Statement:
+def _statement(plan: SafePlan, public: Public) -> Statement:
     """Nodes never seed their noise, so a seed matters only where the aggregator adds it."""
     budget = plan.budget
     reasons = {UNPROTECTED: not budget.guaranteed, SEEDED: budget.central and plan.seed is not None}
     statement = plan.statement(tuple(reason for reason, holds in reasons.items() if holds))
+    statement = statement.model_copy(update={"item_columns": public.columns})
     if statement.epsilon is None:
         return statement
     trusted = "the owner of the user's node, which holds their data and adds the noise"

@@ -1,6 +1,7 @@
 """Reading an owner's data. A deployment refuses what would make a simulation unreleasable."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from client.policy import Policy
 from coldframe.deployment.settings import OwnerSettings
 from common.arrays import Texts
 from common.data.catalogue import positions
-from common.data.reader import read_dataset, require_values
+from common.data.checks import check_ratings
+from common.data.reader import read_dataset
 from common.data.tables import Dataset
 from common.deployment import Public, require_releasable
 from common.errors import InputError
@@ -26,7 +28,7 @@ def read_holdings(data: str, settings: OwnerSettings, items: str | None = None) 
 def declared_roster(dataset: Dataset, public: Public) -> Texts:
     """The data's roster, once the ratings are known to fit it and the public inputs."""
     ratings, scale = dataset.ratings, public.scale
-    require_values(ratings, dataset.name)
+    check_ratings(replace(dataset, scale=(scale.low, scale.high)))
     assert ratings.values is not None
     if not scale.low <= ratings.values.min() <= ratings.values.max() <= scale.high:
         raise InputError(f"{dataset.name} has ratings off the scale {scale.low:g}:{scale.high:g}")

@@ -3,18 +3,21 @@
 import shutil
 import sys
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coldframe.deployment import choosing
 from common.config.base import read_config_file
+from common.config.parts import IdleWarning, warn_of_idle
 from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
 from common.consent import allow, require_allowed
 from common.errors import InputError, RunError
 from common.plugins import anchored, is_plugin
 from common.runs import RunFolder
+from common.transfer.idle import Transfer, idle_settings
 from server.members import read_members
 
 if TYPE_CHECKING:
@@ -83,7 +86,8 @@ def _with_plugins(values: Mapping[str, Any]) -> dict[str, Any]:
 def _train(folder: Path, address: str, timeout: float, settings: TrainConfig) -> None:
     from flwr.app import Context, RecordDict
 
-    from server.deployed import app, prepare
+    from server.deployed import app
+    from server.deployed_planning import prepare
 
     config = {"folder": str(folder), "run": str(prepare(folder, settings).path), "timeout": timeout}
 
@@ -102,8 +106,9 @@ def _transfer(
     from server.deployed_sources import gather_features
 
     inbox, asked = choosing.inbox_of(out), settings.for_source()
-    if not read_members(folder):
+    if not (count := len(read_members(folder))):
         raise InputError(f"{folder} has no sources: add one with `coldframe deploy admit`")
+    warn_of_idle(settings, idle_settings(Transfer(settings, count, count)))
     options, begun = choosing.deployed_only(settings.given()), RunFolder(out).begun
     if not begun:
         if not settings.resume:
@@ -117,7 +122,9 @@ def _transfer(
         _connected(folder, address, timeout, gather)
     sources = sorted(inbox.glob("[!.]*.features"))
     options["resume"] = settings.resume and begun
-    transfer(folder / TARGET_FILE, sources, progress=True, **options)
+    # The target alone would call idle what its sources have read.
+    with warnings.catch_warnings(action="ignore", category=IdleWarning):
+        transfer(folder / TARGET_FILE, sources, progress=True, **options)
     shutil.rmtree(inbox)
 
 

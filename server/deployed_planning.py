@@ -1,0 +1,76 @@
+"""Planning a deployed run from the public inputs alone."""
+
+import secrets
+from pathlib import Path
+from typing import Any
+
+from common.arrays import Floats
+from common.config.idle import acting
+from common.config.train import TrainConfig
+from common.deployment import Public
+from common.errors import InputError
+from common.models.base import Centralised
+from common.models.layout import Layout
+from common.models.registry import build_model
+from common.privacy.delta import chosen_delta
+from common.privacy.planning import make_plan
+from common.privacy.safe_noise import SafePlan
+from common.randomness import public_seed
+from common.runs import RunFolder
+from common.storage import read_json, write_json
+from server.members import read_members
+
+MOST_DEFAULT_ROUNDS = 6
+_FILE = "deployed.json"
+
+
+def prepare(folder: Path, given: TrainConfig) -> RunFolder:
+    """Begin the run, and keep its plan for a restart. Idle settings go back to their defaults."""
+    sizes = {member.name: member.users for member in read_members(folder)}
+    if not (users := sum(sizes.values())):
+        raise InputError(f"{folder} has no nodes: add one with `coldframe deploy admit`")
+    public, seed, first = Public.load(folder), public_seed(given.seed), acting(given)
+    plan = _plan(first, public.seen_by(first).features, users, seed)
+    settings = acting(first, plan, has_features=public.catalogue.encoder.width > 0)
+    if settings != first:
+        plan = _plan(settings, public.seen_by(settings).features, users, seed)
+    reset = {key: value for key, value in settings if value != getattr(given, key)}
+    run = RunFolder.begin(given.out, given.given(), resume=given.resume)
+    with run.locked():
+        if not (run.private / _FILE).exists():
+            content = {"plan": plan.model_dump(), "nodes": sizes, "name": secrets.token_hex(8)}
+            write_json(run.private / _FILE, content | {"idle": reset})
+    return run
+
+
+def prepared(run: RunFolder) -> tuple[TrainConfig, SafePlan, dict[str, Any]]:
+    """A run's settings as they act, its plan, and its `name` and `nodes`."""
+    stored = read_json(run.private / _FILE)
+    settings = TrainConfig.build(run.settings()).model_copy(update=stored.get("idle", {}))
+    return _deployable(settings), SafePlan(**stored["plan"]), stored
+
+
+def _deployable(settings: TrainConfig) -> TrainConfig:
+    settings = settings.model_copy(update={"neighbours": settings.neighbours or "prototypes"})
+    model = build_model(settings)
+    if isinstance(model, Centralised):
+        raise InputError(f"option method={settings.method} is not federated")
+    if model.uses_own_row or model.uses_graph:
+        raise InputError(
+            "a user table needs users' ids, which never leave a deployed node: "
+            "use user_table=false and neighbours=prototypes"
+        )
+    return settings
+
+
+def _plan(settings: TrainConfig, features: Floats, users: int, seed: int) -> SafePlan:
+    delta = chosen_delta(settings.delta, users, declared=True)
+    settings = _deployable(settings).model_copy(update={"delta": delta})
+    sizes = (users, len(features), Layout.of(build_model(settings), features, users).size, seed)
+    plan = make_plan(settings, *sizes)
+    fixed = settings.rounds or settings.uploads or settings.cohort
+    if settings.private and not fixed and plan.rounds > MOST_DEFAULT_ROUNDS:
+        plan = make_plan(settings.model_copy(update={"rounds": MOST_DEFAULT_ROUNDS}), *sizes)
+    elif not settings.private and not (settings.rounds or settings.uploads):
+        raise InputError(f"privacy={settings.privacy} needs --rounds: a server cannot validate")
+    return SafePlan(**plan.model_dump())
