@@ -30,7 +30,7 @@ class Public:
 
     catalogue: Catalogue
     scale: Scale
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
     """The item table's columns that the catalogue holds."""
 
     def seen_by(self, model: ModelSettings) -> Catalogue:
