@@ -34,8 +34,8 @@ def checked_roster(folder: Path, admitted: int | None = None) -> Texts:
     else:
         return ids
     raise InputError(
-        f"the roster {path} no longer matches the node's card: {change}. Put it back, or make a "
-        "new node with `coldframe deploy join` and move this one's ledger/ into it"
+        f"the roster {path} no longer matches the node's card: {change}. Put it back, or join a "
+        "new deployment and move this node's ledger/ into the new node"
     )
 
 

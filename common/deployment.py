@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import tomli_w
 
 from common.config.model import ModelSettings
 from common.data.catalogue import Catalogue
+from common.data.derived import looks_derived
 from common.data.features import FeatureEncoder
 from common.data.histories import Scale
 from common.errors import InputError
@@ -32,6 +34,16 @@ class Public:
     scale: Scale
     columns: tuple[str, ...] = ()
     """The item table's columns that the catalogue holds."""
+    derived: tuple[str, ...] = ()
+    """Those that are named like a summary of the ratings, which only version 1 let in."""
+
+    def unreleasable_because(self, model: ModelSettings) -> tuple[str, ...]:
+        return tuple(
+            f"its item column {column} seems to come from the ratings (add --set "
+            "item_features=false, or set the deployment up again)"
+            for column in self.derived
+            if model.item_features
+        )
 
     def seen_by(self, model: ModelSettings) -> Catalogue:
         if model.item_features:
@@ -50,10 +62,14 @@ class Public:
     def load(cls, folder: Path) -> Self:
         arrays, header = read_arrays(folder / PUBLIC_FILE)
         catalogue = Catalogue.from_header(json.loads(arrays["text"].tobytes()), arrays["features"])
-        # Version 1 names its columns only in the encoder.
-        named = [*catalogue.encoder.tag_shares, *catalogue.encoder.quantiles]
-        columns = header.get("columns", dict.fromkeys(name.partition("=")[0] for name in named))
-        return cls(catalogue, Scale(*header["scale"]), tuple(columns))
+        if "columns" in header:
+            return cls(catalogue, Scale(*header["scale"]), tuple(header["columns"]))
+        tags: dict[str, list[str]] = {}  # Version 1 names its columns only in the encoder.
+        for name in (*catalogue.encoder.tag_shares, *catalogue.encoder.quantiles):
+            column, _, tag = name.partition("=")
+            tags.setdefault(column, []).append(tag)
+        derived = [name for name, values in tags.items() if looks_derived(name, pd.Series(values))]
+        return cls(catalogue, Scale(*header["scale"]), tuple(tags), tuple(derived))
 
 
 def require_releasable(name: str, unreleasable_because: tuple[str, ...]) -> None:

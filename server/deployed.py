@@ -1,7 +1,6 @@
 """The ServerApp of a deployment. It has the public inputs and the uploads, and no ratings."""
 
 import itertools
-import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +13,6 @@ from flwr.app import ConfigRecord, Context, Message, MessageType
 from flwr.serverapp import Grid, ServerApp
 
 from common.config.model import ModelSettings
-from common.consent import beside
 from common.deployment import Public
 from common.errors import RunError
 from common.messages import pack, unpack
@@ -28,6 +26,7 @@ from common.runs import RunFolder
 from common.text import labelled
 from common.versions import versions
 from server.deployed_planning import prepared
+from server.divergence import require_sound
 from server.gathering import Gatherer
 from server.loop import Record, RoundLoop
 from server.strategy import Hosting, MetaStrategy
@@ -117,13 +116,14 @@ def _serve(
     gatherer.await_nodes(grid)
     trained = loop.run(grid, report, _Sender(strategy, gatherer, places, loop))
     uploads = sum(record["uploads"] for record in loop.records)
-    if not uploads and not plan.budget.central:
-        raise RunError("no upload arrived in any round, so there is no model")
-    model, statement = ModelSettings(**settings.only(ModelSettings)), _statement(plan, public)
     parameters, nobody = strategy.layout.views(trained), np.zeros(0, dtype=object)
-    Release(model, parameters, catalogue, public.scale, nobody, statement).save(run.release)
-    if is_plugin(model.method):
-        shutil.copyfile(model.method, beside(run.release, model.method))
+    require_sound(build_model(settings), parameters, catalogue.features)
+    model, statement = (
+        ModelSettings(**settings.only(ModelSettings)),
+        _statement(plan, public, settings),
+    )
+    with run.publishing() as draft:
+        Release(model, parameters, catalogue, public.scale, nobody, statement).save(draft)
     summary = {
         "task": "train",
         "deployed": True,
@@ -146,11 +146,12 @@ def _serve(
     run.finish(summary)
 
 
-def _statement(plan: SafePlan, public: Public) -> Statement:
+def _statement(plan: SafePlan, public: Public, model: ModelSettings) -> Statement:
     """Nodes never seed their noise, so a seed matters only where the aggregator adds it."""
     budget = plan.budget
     reasons = {UNPROTECTED: not budget.guaranteed, SEEDED: budget.central and plan.seed is not None}
-    statement = plan.statement(tuple(reason for reason, holds in reasons.items() if holds))
+    because = [reason for reason, holds in reasons.items() if holds]
+    statement = plan.statement((*because, *public.unreleasable_because(model)))
     statement = statement.model_copy(update={"item_columns": public.columns})
     if statement.epsilon is None:
         return statement

@@ -1,6 +1,7 @@
 """Planning a deployed run from the public inputs alone."""
 
 import secrets
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from common.config.idle import acting
 from common.config.train import TrainConfig
 from common.deployment import Public
 from common.errors import InputError
+from common.integrity import DamageError
 from common.models.base import Centralised
 from common.models.layout import Layout
 from common.models.registry import build_model
@@ -24,6 +26,10 @@ MOST_DEFAULT_ROUNDS = 6
 _FILE = "deployed.json"
 
 
+class DeployedFolder(RunFolder):
+    COMMAND = "deploy"
+
+
 def prepare(folder: Path, given: TrainConfig) -> RunFolder:
     """Begin the run, and keep its plan for a restart. Idle settings go back to their defaults."""
     sizes = {member.name: member.users for member in read_members(folder)}
@@ -34,10 +40,14 @@ def prepare(folder: Path, given: TrainConfig) -> RunFolder:
     settings = acting(first, plan, has_features=public.catalogue.encoder.width > 0)
     if settings != first:
         plan = _plan(settings, public.seen_by(settings).features, users, seed)
+    for reason in public.unreleasable_because(settings):
+        warnings.warn(f"the run will not be releasable: {reason}", stacklevel=2)
     reset = {key: value for key, value in settings if value != getattr(given, key)}
-    run = RunFolder.begin(given.out, given.given(), resume=given.resume)
+    run = DeployedFolder.begin(given.out, given.given(), resume=given.resume)
     with run.locked():
         if not (run.private / _FILE).exists():
+            if run.work.exists():  # Under a new name, the nodes would charge the run again.
+                raise DamageError(run.private / _FILE, "the run cannot resume without it")
             content = {"plan": plan.model_dump(), "nodes": sizes, "name": secrets.token_hex(8)}
             write_json(run.private / _FILE, content | {"idle": reset})
     return run

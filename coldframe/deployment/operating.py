@@ -57,9 +57,11 @@ def operate(
         values = _with_plugins(choosing.over_defaults(folder, values))
     values |= {"out": out, "resume": resume}
     settings = choosing.run_settings(choosing.profile_of(folder), values)
-    if resume and RunFolder(out).finished:
-        return out
-    if isinstance(settings, TrainConfig):
+    if resume and (run := RunFolder(out)).finished:
+        with run.locked():
+            run.tidy()
+        shutil.rmtree(choosing.inbox_of(out), ignore_errors=True)
+    elif isinstance(settings, TrainConfig):
         _train(folder, address, timeout, settings)
     else:
         _transfer(folder, address, timeout, settings, out)
