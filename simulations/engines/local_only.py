@@ -1,8 +1,10 @@
-"""Runs one of Flower's own commands with no outside call, then ends all that it started.
+"""Runs one of Flower's own commands with no outside call and no open port, and leaves no process.
 
 python -m simulations.engines.local_only flwr run . --stream
 """
 
+import os
+import shlex
 import signal
 import socket
 import sys
@@ -10,7 +12,7 @@ from pathlib import Path
 from urllib.request import getproxies
 
 from simulations.engines.cluster import cluster_address
-from simulations.engines.private import private_environment, private_home, supervised
+from simulations.engines.private import private_environment, private_home, python_module, supervised
 
 CALLERS_HOME = "COLDFRAME_CALLERS_HOME"
 
@@ -27,11 +29,22 @@ def main(command: list[str]) -> int:
             CALLERS_HOME: str(Path.home()),
             **dict.fromkeys(["no_proxy", "NO_PROXY"], direct),
         }
+        environment["PATH"] = f"{_guarded_commands(home)}{os.pathsep}{environment['PATH']}"
         try:
             with supervised(command, home, environment) as process:
                 return process.wait()
         except KeyboardInterrupt:
             return 128 + signal.SIGINT
+
+
+def _guarded_commands(home: Path) -> Path:
+    """A folder for PATH, from which Flower's commands start a guarded SuperLink."""
+    link = python_module("simulations.engines.family_link", str(os.getpid()))
+    (folder := home / "bin").mkdir()
+    script = folder / "flower-superlink"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, link))} "$@"\n', encoding="utf-8")
+    script.chmod(0o700)
+    return folder
 
 
 if __name__ == "__main__":

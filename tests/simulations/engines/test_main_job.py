@@ -13,6 +13,7 @@ import venv
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import numpy as np
 import psutil
 import pytest
@@ -129,11 +130,13 @@ def test_the_readmes_flwr_run_is_private_with_one_user_per_node(
                 assert run.poll() is None, run.stdout.read()
                 time.sleep(0.02)
             family = run.children(recursive=True)
-            (link,) = (one for one in family if one.name().startswith("flower-superlin"))
+            (link,) = (one for one in family if "--simulation" in one.cmdline())
             (runtime,) = (one for one in family if one.name() == "flwr-simulation")
             assert NO_OUTSIDE_CALLS.items() <= link.environ().items()
             runtime.suspend()  # So that the run outlasts the check.
             assert_private_ray(runtime.children(recursive=True))
+            port = link.environ()["FLWR_LOCAL_SUPERLINK_HTTP_API_PORT"]
+            assert httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).status_code == 403
             runtime.resume()
             log = run.stdout.read()
         except BaseException:
