@@ -44,6 +44,8 @@ def _guarded_commands(home: Path) -> Path:
     script = folder / "flower-superlink"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, link))} "$@"\n', encoding="utf-8")
     script.chmod(0o700)
+    if not os.access(script, os.X_OK):  # Or Flower would go on to its unguarded one.
+        sys.exit(f"error: programs cannot run from {home.parent}: set TMPDIR to a short path")
     return folder
 
 
