@@ -36,7 +36,9 @@ def epsilon(values: dict[str, Any], as_json: AsJson = False) -> None:
 
 
 def audit(
-    run: Annotated[Path, typer.Argument(help="A run's folder, or a feature file.")],
+    run: Annotated[
+        Path, typer.Argument(help="A run's folder, a feature file, a deployment or a node.")
+    ],
     data: Annotated[
         str | None, typer.Option(metavar="NAME|PATH", help="The run's data, if it has moved.")
     ] = None,

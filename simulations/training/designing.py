@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from common.arrays import Floats
 from common.config.idle import acting
+from common.config.model import ModelSettings
 from common.config.train import TrainConfig
 from common.data.reader import read_dataset, read_ratings
 from common.data.tables import Dataset, Ratings
@@ -21,6 +25,7 @@ from common.privacy.plan import Plan
 from common.privacy.planning import make_plan
 from common.privacy.statement import ORDINARY_FLOATS, SEEDED, Statement
 from common.randomness import public_seed, stream
+from common.release import Release
 from simulations.experiment import Experiment
 from simulations.splits import make_experiment
 
@@ -82,14 +87,19 @@ def read_again(setup: Setup, frames: Mapping[str, Any]) -> Experiment | None:
     return experiment if experiment.fingerprint() == setup.data["hash"] else None
 
 
-def design(settings: TrainConfig, frames: Mapping[str, Any]) -> tuple[Experiment, Setup]:
-    """Read and split the data, and plan the run. Idle settings go back to their defaults."""
+def design(
+    settings: TrainConfig, frames: Mapping[str, Any], *, seed: int | None = None
+) -> tuple[Experiment, Setup]:
+    """Read and split the data, and plan the run. Idle settings go back to their defaults.
+
+    `seed` fixes the public draws of an unseeded run, and not its noise.
+    """
     local_mechanism(settings.privacy)  # A bad name is refused before any download.
     experiment = read_experiment(settings, frames)
     has_graph = len(experiment.rows.trusters) > 0
     if settings.neighbours == "graph" and not has_graph:
         raise InputError("option neighbours='graph' needs trust edges: give --social")
-    seed, given = public_seed(settings.seed), acting(settings)
+    seed, given = public_seed(seed if settings.seed is None else settings.seed), acting(settings)
     settings, layout, plan = _planned(given, experiment, seed)
     # Which weights train, and so which settings act on them, is known only with the plan.
     left = acting(given, plan, has_features=experiment.facts["item_features"])
@@ -102,6 +112,18 @@ def design(settings: TrainConfig, frames: Mapping[str, Any]) -> tuple[Experiment
         "items": experiment.trained_items,
     }
     return experiment, Setup(settings, plan, _statement(plan, experiment, layout), data)
+
+
+def release_of(setup: Setup, experiment: Experiment, parameters: dict[str, Floats]) -> Release:
+    """All that a run with these parameters publishes."""
+    return Release(
+        settings=ModelSettings(**setup.settings.only(ModelSettings)),
+        parameters=parameters,
+        catalogue=experiment.catalogue.take(np.arange(experiment.released_items)),
+        scale=experiment.scale,
+        roster=experiment.user_ids[: len(parameters[USER_TABLE])],
+        statement=setup.statement,
+    )
 
 
 def _warn_of_untrained(settings: TrainConfig, plan: Plan) -> None:

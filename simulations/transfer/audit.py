@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from common.arrays import Floats, Ints
-from common.config.transfer import DomainSettings, TransferConfig, numbers
+from common.config.transfer import MIN_ROWS, DomainSettings, TransferConfig, numbers
 from common.data.reader import Source, read_dataset
 from common.data.tables import Dataset, Ratings
 from common.errors import InputError
@@ -28,6 +28,7 @@ from common.privacy.noise import Noise
 from common.randomness import secret_stream
 from common.transfer.feature_set import FeatureSet
 from common.transfer.release import check_source, raw_samples
+from simulations.audit.sources import audit_source
 from simulations.transfer.preparing import TransferFolder
 
 PRIVATE_TRIALS = 50_000
@@ -68,7 +69,10 @@ def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> di
     report |= private_canary(dataset.ratings, claim.epsilon, delta, request.dim)
     if claim.epsilon > 1:  # A fault shows sooner against a small claim.
         report["at_epsilon_1"] = private_canary(dataset.ratings, 1.0, delta, request.dim)
-    return report | {"faults": overrun_claims(report), "note": NOTE}
+    again = {"privacy": "central", "epsilon": claim.epsilon, "seed": None, "rows": MIN_ROWS}
+    report["end_to_end"] = audit_source(dataset, request.model_copy(update=again))
+    faults = [*overrun_claims(report), *report["end_to_end"].pop("faults")]
+    return report | {"faults": faults, "note": NOTE}
 
 
 def _subject(path: Path) -> tuple[str, FeatureSet, TransferConfig, str | None]:

@@ -22,7 +22,9 @@ def test_new_users_and_new_items_never_train(small_data):
     known = experiment.roster
     assert known == pytest.approx(192, abs=15)
     assert np.array_equal(test["item"].isin(recent), test["scenario"] > 2)
-    assert np.array_equal(~test["user"].isin(experiment.user_ids[:known]), test["scenario"] % 2 == 0)
+    assert np.array_equal(
+        ~test["user"].isin(experiment.user_ids[:known]), test["scenario"] % 2 == 0
+    )
     assert not frames["history"]["item"].isin(recent).any()
     assert not learned["user"].isin(experiment.user_ids[known:]).any()
     assert test.groupby(["user", "scenario"]).size().max() == 10

@@ -190,7 +190,7 @@ def test_validation_is_watched_but_never_steers_a_private_run(train_small):
     assert summary["validation_rmse"] == pytest.approx(summary["curve"][-1]["validation_rmse"])
 
 
-def test_only_an_unseeded_run_on_public_facts_is_releasable(train_small, small_frame):
+def test_only_an_unseeded_run_on_public_facts_is_releasable(train_small, small_data, small_frame):
     first, second = train_small(), train_small()
     assert first.privacy.releasable
     assert not same(weights_of(first), weights_of(second))
@@ -200,7 +200,8 @@ def test_only_an_unseeded_run_on_public_facts_is_releasable(train_small, small_f
         (train_small(small_frame, items=small_frame[["item"]].drop_duplicates()), "scale"),
         (train_small(privacy="paper", rounds=1), "no privacy guarantee"),
         (train_small(noise_multiplier=0), "no privacy guarantee"),
-        (train_small(user_table=True), "lists the users"),
+        (train_small(replace(small_data, roster=None), user_table=True), "--roster"),
+        (train_small(replace(small_data, roster=None), privacy="central"), "--roster"),
     ]:
         stored = json.loads((run.path / "release" / "privacy.json").read_text())
         (because,) = stored["unreleasable_because"]
