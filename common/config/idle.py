@@ -124,8 +124,7 @@ PARTS: tuple[Part[Training], ...] = (
     Part("trained attention", "item_attention neighbours", (_METAFRS, _ALL)),
     Part("trained prototypes", "prototypes", (_METAFRS, _ALL, _PROTOTYPES)),
     Part("selected attention", "item_attention", (_METAFRS, _WEIGHTS)),
-    Part("inner loop", "inner_steps inner_rate item_attention neighbours", (_METAFRS, _STEPS)),
-    Part("adapted prototypes", "prototypes", (_METAFRS, _STEPS, _PROTOTYPES)),
+    Part("inner loop", "inner_steps inner_rate item_attention", (_METAFRS, _STEPS)),
     Part("meta-gradient", "second_order", (_METAFRS, _ALL, _ADAPTED)),
     Part("weights' meta-gradient", "second_order", (_METAFRS, _WEIGHTS, _ADAPTED)),
 )

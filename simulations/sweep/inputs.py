@@ -12,7 +12,8 @@ import numpy as np
 from common.config.reading import ReadSettings
 from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
-from common.data.reader import read_dataset, require_values
+from common.data.checks import check_ratings
+from common.data.reader import read_dataset
 from common.data.tables import Ratings
 from common.transfer.feature_set import FeatureSet, is_feature_file
 from simulations.sweep.grid import FILES, Grid, Options, plugin_files
@@ -49,7 +50,7 @@ class Inputs:
 
         settings = TrainConfig.build({**self.implied, **values})
         dataset, test = read_sources(settings, self.frames)
-        require_values(dataset.ratings, dataset.name)
+        check_ratings(dataset)
         self._note(dataset.ratings)
         for side in filter(None, (dataset.items, dataset.trust)):
             content = {name: part for name, part in vars(side).items() if name in _HASHED}

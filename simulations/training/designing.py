@@ -12,6 +12,7 @@ from common.arrays import Floats
 from common.config.idle import acting
 from common.config.model import ModelSettings
 from common.config.train import TrainConfig
+from common.data.checks import check_ratings
 from common.data.reader import read_dataset, read_ratings
 from common.data.tables import Dataset, Ratings
 from common.errors import InputError
@@ -30,7 +31,7 @@ from simulations.experiment import Experiment
 from simulations.splits import make_experiment
 
 FILE_SETTINGS = ("data", "test", "items", "social", "roster")
-VERSION_1 = {"split_version": 1}
+VERSION_1 = {"split_version": 1, "public_columns": "*"}
 """The settings that stored runs of format version 1 had no need to name."""
 NO_ROSTER = "its roster was read off the ratings, so it shows who has any (give --roster)"
 IN_MEMORY = "<in memory>"
@@ -95,7 +96,10 @@ def design(
     `seed` fixes the public draws of an unseeded run, and not its noise.
     """
     local_mechanism(settings.privacy)  # A bad name is refused before any download.
-    experiment = read_experiment(settings, frames)
+    dataset, test = read_sources(settings, frames)
+    check_ratings(dataset)
+    experiment = make_experiment(dataset, test, settings)
+    del dataset, test  # The experiment has its own copy of the rows.
     has_graph = len(experiment.rows.trusters) > 0
     if settings.neighbours == "graph" and not has_graph:
         raise InputError("option neighbours='graph' needs trust edges: give --social")

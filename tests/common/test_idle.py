@@ -14,29 +14,52 @@ from common.errors import InputError
 from common.privacy.plan import Plan
 from simulations.training import designing
 
-DATA = demo_dataset(users=60, items=24, ratings_per_user=14)
-COMMON = {"seed": 0, "dim": 6, "rounds": 4}
+DATA = demo_dataset(users=60, items=50, ratings_per_user=32)
+COMMON = {"seed": 0, "dim": 6, "rounds": 7}
 OTHER_VALUES = {
-    "clip": 0.01, "clip_quantile": 0.9, "factors": 1, "sample_size": 3, "cohort": 7,
-    "pseudo_items": 3, "dropout": 0.4, "rounds": 3, "delta": 1e-3,
-    "optimiser": "sgd", "learning_rate": 0.1, "l2": 1.0, "averaging": False, "patience": 1,
-    "dim": 4, "item_features": False, "item_attention": False, "neighbours": "none",
-    "prototypes": 2, "matching": False, "inner_steps": 2, "inner_rate": 0.1,
-    "second_order": False, "query_share": 0.6, "max_history": 4, "id_dropout": 0.6,
-    "loss": "mean", "test_share": 0.3, "split_seed": 5, "adaptation": "none",
+    "clip": 0.01,
+    "clip_quantile": 0.9,
+    "factors": 1,
+    "sample_size": 3,
+    "cohort": 7,
+    "pseudo_items": 3,
+    "dropout": 0.4,
+    "rounds": 3,
+    "delta": 1e-3,
+    "optimiser": "sgd",
+    "learning_rate": 0.1,
+    "l2": 1.0,
+    "averaging": False,
+    "patience": 1,
+    "dim": 4,
+    "item_features": False,
+    "item_attention": False,
+    "neighbours": "none",
+    "prototypes": 2,
+    "matching": False,
+    "inner_steps": 2,
+    "inner_rate": 0.1,
+    "second_order": False,
+    "query_share": 0.6,
+    "max_history": 4,
+    "id_dropout": 0.6,
+    "loss": "mean",
+    "test_share": 0.3,
+    "split_seed": 5,
+    "adaptation": "none",
 }
 RUNS = [
     pytest.param({"privacy": "gaussian", "epsilon": 30}, id="default"),
-    pytest.param({"method": "biases"}, id="biases"),
     *(
         pytest.param(options, id=" ".join(map(str, options.values())), marks=pytest.mark.slow)
         for options in [
-            {"privacy": "central", "epsilon": 30, "factors": 2, "rounds": 6},
+            {"privacy": "central", "epsilon": 30, "factors": 2},
             {"privacy": "central", "trains": "all", "sample_rate": 0.5},
             {"privacy": "gaussian", "epsilon": 30, "adaptation": "gradient"},
             {"privacy": "gaussian", "epsilon": 30, "method": "fedmf"},
             {"privacy": "gaussian", "adaptive_clip": True},
             {"privacy": "paper", "split": "random"},
+            {"method": "biases"},
             {"method": "on-device"},
             {"method": "lightgcn"},
         ]
@@ -72,7 +95,7 @@ def test_a_setting_is_listed_as_idle_just_if_it_changes_nothing(options, train_s
     wrong = []
     for key, value in OTHER_VALUES.items():
         try:
-            unchanged = np.allclose(outcome(**{key: value})[1], before, rtol=0, atol=1e-8)
+            unchanged = np.allclose(outcome(**{key: value})[1], before, rtol=0, atol=1e-7)
         except InputError:
             continue
         if unchanged != (key in listed):

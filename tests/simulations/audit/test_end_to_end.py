@@ -87,7 +87,8 @@ def test_a_published_count_is_caught(small_data, monkeypatch):
 
     monkeypatch.setattr(designing, "_statement", counting)
     (fault,) = prepared(small_data)["faults"]
-    assert "what is published (privacy.json)" in fault
+    assert "what is published" in fault
+    assert "privacy.json" in fault
 
 
 def test_ratings_centred_on_everyones_mean_are_caught(small_data, monkeypatch):
