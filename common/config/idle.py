@@ -120,11 +120,11 @@ PARTS: tuple[Part[Training], ...] = (
     Part("user table", "user_table", (_OWN_ROW,)),
     Part("trust graph", "social", (_METAFRS, _GRAPH)),
     Part("MetaFRS", "adaptation matching", (_METAFRS,)),
-    # Attention starts at zero, so it acts only once training or the device's steps move it.
+    # Attention starts at zero, so it acts only once training moves it.
     Part("trained attention", "item_attention neighbours", (_METAFRS, _ALL)),
     Part("trained prototypes", "prototypes", (_METAFRS, _ALL, _PROTOTYPES)),
     Part("selected attention", "item_attention", (_METAFRS, _WEIGHTS)),
-    Part("inner loop", "inner_steps inner_rate item_attention", (_METAFRS, _STEPS)),
+    Part("inner loop", "inner_steps inner_rate", (_METAFRS, _STEPS)),
     Part("meta-gradient", "second_order", (_METAFRS, _ALL, _ADAPTED)),
     Part("weights' meta-gradient", "second_order", (_METAFRS, _WEIGHTS, _ADAPTED)),
 )

@@ -21,7 +21,7 @@ OTHER_VALUES = {
     "clip_quantile": 0.9,
     "factors": 1,
     "sample_size": 3,
-    "cohort": 7,
+    "cohort": 4,
     "pseudo_items": 3,
     "dropout": 0.4,
     "rounds": 3,
