@@ -4,7 +4,7 @@ import math
 import re
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from common.config.base import Settings
 
@@ -54,6 +54,8 @@ class ReadSettings(Settings):
     every 0 is a rating."""
     implicit: bool = False
     """Ignore the ratings: every row is an interaction."""
+    reader_version: int = Field(2, ge=1, le=2)
+    """1 gives the item features and scale that runs of format version 1 were trained on."""
 
     def declared_scale(self) -> tuple[float, float] | None:
         return _parse_scale(self.scale) if self.scale else None

@@ -40,7 +40,7 @@ def read_delimited(
     lines = [line.decode() for line in first.text.split(b"\n", _SAMPLE_LINES)[:-1]]
     if kind.has_pairs and netflix.has_groups(lines):
         return netflix.read_groups(file, encoding, lines, kind, options)
-    if kind is ITEMS and netflix.are_title_lines(lines):
+    if kind is ITEMS and options.reader_version > 1 and netflix.are_title_lines(lines):
         return netflix.read_titles(file, encoding)
     separator = layout.separator or find_separator(lines, kind, options)
     splitter = Splitter(name, separator, layout)

@@ -52,7 +52,9 @@ class FeatureEncoder(BaseModel):
     def fit(cls, items: Items) -> Self:
         spellings = Counter(tag for tags in items.tags for tag in set(tags))
         usual = {tag.casefold(): tag for tag in sorted(spellings, key=lambda t: (spellings[t], t))}
-        counts = Counter(tag for tags in items.tags for tag in {usual[t.casefold()] for t in tags})
+        counts = spellings
+        if len(usual) < len(spellings) and not items.exact_case:
+            counts = Counter(t for tags in items.tags for t in {usual[t.casefold()] for t in tags})
         shared = [tag for tag, count in counts.items() if 1 < count < len(items.ids)]
         commonest = sorted(shared, key=lambda tag: (-counts[tag], tag))[:MOST_TAGS]
         return cls(
@@ -99,8 +101,10 @@ class FeatureEncoder(BaseModel):
     def _tag_columns(self, items: Items) -> dict[str, int]:
         """The feature of each of a table's tags that has one."""
         given = {tag for tags in items.tags for tag in tags}
-        names = _counterparts({*map(_column, self.tag_shares)}, {*map(_column, given)})
         exact = {tag: column for column, tag in enumerate(self.tag_shares)}
+        if items.exact_case:
+            return {tag: column for tag, column in exact.items() if tag in given}
+        names = _counterparts({*map(_column, self.tag_shares)}, {*map(_column, given)})
         # Reversed, so that the commonest wins where an encoder has two spellings of a tag.
         folded = {(names.get(_column(tag)), _value(tag)): exact[tag] for tag in reversed(exact)}
         found = {tag: exact.get(tag, folded.get((_column(tag), _value(tag)))) for tag in given}

@@ -46,6 +46,8 @@ def find_heading(
 
 def _follows_data(rows: Sequence[Row], header: int) -> bool:
     """Whether a line above the header, which is skipped as a title, is shaped like the data."""
+    if header == 0:
+        return False
     below = {tuple(map(columns.shape_of, row)) for row in rows[header + 1 :]}
     above = (row for row in rows[:header] if len(row) > 1 and all(map(str.strip, row)))
     return any(tuple(map(columns.shape_of, row)) in below for row in above)

@@ -24,7 +24,7 @@ def build_ratings(
 
     With `may_be_labels`, ratings that are all 0 or 1 and have no declared scale are implicit data.
     """
-    scale = options.declared_scale() or published_scale(sheets[0])
+    scale = options.declared_scale() or published_scale(sheets[0], options)
     may_be_labels &= options.unrated != "none"
     ratings = _join([_read_rows(sheet, options, scale, may_be_labels) for sheet in sheets], sheets)
     rows, ratings = len(ratings), without_repeats(ratings)

@@ -20,7 +20,8 @@ from common.data.vectors import read_vectors
 _UNKNOWN = ["", "nan", "n/a", "na", "null", "none", "-", "?", "\\n", "(no genres listed)"]
 # Among numbers these are unknown too, though among words they may be a category.
 _PLACEHOLDER = (
-    r"[\W_]*|unk(nown)?|tb[acd]|n\W?[ad]\W?|#n/a|<na>|nat|nil|missing|undefined|unspecified|"
+    "[-?.*/_ \N{HYPHEN}-\N{HORIZONTAL BAR}\N{MINUS SIGN}\N{HORIZONTAL ELLIPSIS}]*|"
+    r"unk(nown)?|tb[acd]|n\W?[ad]\W?|#n/a|<na>|nat|nil|missing|undefined|unspecified|"
     r"not (available|applicable|known|specified)|no data"
 )
 _USED = ("title", "year", "tags", "numbers", "vectors")
@@ -78,6 +79,7 @@ def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
         {name: column[rows] for name, column in numbers.items()},
         year_name,
         tuple(dict.fromkeys(used)),
+        exact_case=options.reader_version == 1,
     )
     return items, origin
 
@@ -134,8 +136,7 @@ def _texts(column: Column) -> Column:
 
 
 def _is_placeholder(texts: Column) -> Bools:
-    codes, distinct = pd.factorize(texts)
-    return np.array([bool(re.fullmatch(_PLACEHOLDER, text.lower())) for text in distinct])[codes]
+    return texts.str.fullmatch(_PLACEHOLDER, case=False).to_numpy(bool)
 
 
 def _read_years(sheet: Sheet, titles: Column) -> Floats:
@@ -162,6 +163,7 @@ def _read_feature(
         return [["1"] if flag > 0 else [] for flag in read_numbers(sheet, column, options)]
     is_category = is_chosen or name.endswith("id") or ":token" in header
     holds_codes = is_category or re.fullmatch(rf".*ids|{_LISTS_OF_TAGS}", name)
+    holds_codes = holds_codes or options.reader_version == 1
     if not holds_codes and (vectors := read_vectors(sheet, column, header, _UNKNOWN)) is not None:
         return vectors
     if not is_category and (numbers := _read_quantities(sheet, column, options)) is not None:
@@ -177,7 +179,11 @@ def _read_quantities(sheet: Sheet, column: Column, options: ReadSettings) -> Flo
     """The column as numbers, if most of it is. A unit that every cell shares is left out."""
     texts = _texts(column)
     filled = ~texts.str.lower().isin(_UNKNOWN).to_numpy()
-    known = filled & ~_is_placeholder(texts)
+    known = filled & ~_is_placeholder(texts) if options.reader_version > 1 else filled
+    # Most columns of words can be told without parsing them.
+    may_be_number = texts.str.contains(r"(?i)\d|[^ -~]|^(?:yes|no|true|false)$").to_numpy(bool)
+    if (known & ~may_be_number).any() and 2 * (filled & ~may_be_number).sum() >= filled.sum():
+        return None
     parts = texts.str.extract(_WITH_UNIT)
     has_one_unit = parts[1][known].notna().all() and len(parts[known][[0, 2]].drop_duplicates()) < 2
     numbers = read_numbers(sheet, texts.where(~(known & has_one_unit), parts[1]), options)

@@ -1,6 +1,6 @@
 """The declared, public list of users."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -62,9 +62,9 @@ def _is_table(file: File, layout: Layout, options: ReadSettings) -> bool:
     return any(mark in line.strip() for line in lines for mark in marks)
 
 
-def _lines(file: File, encoding: str | None) -> list[str]:
-    blocks = read_blocks(file, encoding or "UTF-8")
-    return [line for block in blocks for line in block.text.decode().split("\n")[:-1]]
+def _lines(file: File, encoding: str | None) -> Iterator[str]:
+    for block in read_blocks(file, encoding or "UTF-8"):
+        yield from block.text.decode().split("\n")[:-1]
 
 
 def _sorted_ids(file: File, lines: Iterable[str]) -> Texts:

@@ -50,7 +50,8 @@ class Ratings:
 class Items:
     """Public facts about items, one entry for each of the distinct `ids`.
 
-    A title is "" and a year or number NaN where unknown. A tag reads "column=value".
+    A title is "" and a year or number NaN where unknown. A tag reads "column=value", and
+    its case counts only with `exact_case`.
     `year_name` is the years' name among the features. `columns` names the table's columns that are
     used, and `unreleasable_because` holds a clause for each that tracks the ratings.
     """
@@ -63,6 +64,7 @@ class Items:
     year_name: str = "year"
     columns: tuple[str, ...] = ()
     unreleasable_because: tuple[str, ...] = ()
+    exact_case: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ It looks at private data, so its only effect may be to make a release unreleasab
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from heapq import nlargest
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from common.data.column_choice import column_of, is_public
 from common.data.features import MOST_TAGS
 from common.data.tables import Items, Ratings
 
-# On MovieLens, Book-Crossing and Amazon, no honest column reaches half of this.
+# Honest columns, such as a price or a length, seldom come near this.
 _LEAST_CORRELATION = 0.8
 # Fisher's z, which chance passes about once in 100 million times.
 _LEAST_Z = 5.7
@@ -30,7 +31,7 @@ def with_tracking_noted(items: Items, ratings: Ratings, options: ReadSettings) -
     rows = positions(ratings.item_ids, items.ids)
     listed = rows >= 0
     found: dict[str, str] = {}
-    if listed.sum() >= _FEWEST_ITEMS:
+    if listed.sum() >= _FEWEST_ITEMS and (items.numbers or any(items.tags)):
         figures = {name: figure[listed] for name, figure in _figures(ratings).items()}
         for column, figure in _trackers(items, rows[listed], figures):
             found.setdefault(column, figure)
@@ -56,7 +57,7 @@ def _trackers(items: Items, rows: Ints, figures: dict[str, Floats]) -> Iterator[
     """Each column that tracks a figure, with that figure. Years are left alone."""
     ids = items.ids[rows]
     order = _ranks(pd.Series(ids).str.zfill(max(map(len, ids))))
-    ranks = {name: _ranks(figure) for name, figure in figures.items()}
+    ranks = {name: _ranks(figure) for name, figure in figures.items() if items.numbers}
     groups: list[tuple[str, Bools]] = []
     numbers = {name: values[rows] for name, values in items.numbers.items() if name != "year"}
     for name, values in numbers.items():
@@ -71,9 +72,12 @@ def _trackers(items: Items, rows: Ints, figures: dict[str, Floats]) -> Iterator[
             ):
                 yield column_of(name), figure
         groups.append((name, values == values[known].max()))
-    tags = [items.tags[row] for row in rows]
-    for tag, _ in Counter(tag for own_tags in tags for tag in own_tags).most_common(MOST_TAGS):
-        groups.append((tag, np.array([tag in own_tags for own_tags in tags])))
+    holders: dict[str, list[int]] = defaultdict(list)
+    for at, row in enumerate(rows.tolist()):
+        for tag in items.tags[row]:
+            holders[tag].append(at)
+    for tag in nlargest(MOST_TAGS, holders, key=lambda tag: len(holders[tag])):
+        groups.append((tag, np.bincount(holders[tag], minlength=len(rows)) > 0))
     for name, members in groups:
         for figure, of in figures.items():
             if _is_cut(members, of) and not _is_cut(members, order):

@@ -18,6 +18,7 @@ from common.data.columns import (
 from common.errors import InputError
 
 WIDEST_UNNAMED = 4
+_REVIEWER, _ASIN = re.compile(r"A[0-9A-Z]{9,}|#oc-\w+"), re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]")
 
 
 def names_by_position(
@@ -44,7 +45,7 @@ def names_by_position(
         raise InputError(f"{place}: --columns lists {len(names)} columns, and this has {width}")
     full = [row for row in rows if len(row) >= width]
     if kind is ITEMS:
-        names = _item_order(place, full, width)
+        names = _item_order(place, full, width if options.reader_version > 1 else min(width, 2))
     elif kind is USERS:
         names = ["user"]
     elif kind is TRUST:
@@ -67,8 +68,7 @@ def usual_order(rows: Sequence[Row], width: int) -> list[str]:
 
 def has_amazon_ids(rows: Sequence[Row], user: int, item: int) -> bool:
     fits = [
-        re.fullmatch(r"A[0-9A-Z]{9,}|#oc-\w+", row[user].strip()) is not None
-        and re.fullmatch(r"B[0-9A-Z]{9}|\d{9}[\dX]", row[item].strip()) is not None
+        bool(_REVIEWER.fullmatch(row[user].strip()) and _ASIN.fullmatch(row[item].strip()))
         for row in rows
         if len(row) > max(user, item)
     ]

@@ -1,5 +1,7 @@
 """What a sheet's rating column means: ratings on a scale, labels, or no rating at all."""
 
+import re
+
 import numpy as np
 
 from common.arrays import Bools, Floats, Ints
@@ -15,8 +17,10 @@ _PUBLISHED_SCALES = {_BOOK_CROSSING: (1, 10), ("asin", "overall"): (1, 5)}
 _SETTLE_ZEROS = "give --unrated 0 if a 0 is no interaction, or --scale if it is a rating"
 
 
-def published_scale(sheet: Sheet) -> Scale | None:
+def published_scale(sheet: Sheet, options: ReadSettings) -> Scale | None:
     scale = sheet.heading.scale or _PUBLISHED_SCALES.get(_signature(sheet))
+    if options.reader_version == 1 and re.search(r"(?i)(^|/)ratings\.dat(\.\w+)?$", sheet.name):
+        scale = scale or (0.5, 5)
     return (float(scale[0]), float(scale[1])) if scale else None
 
 

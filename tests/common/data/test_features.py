@@ -6,7 +6,7 @@ import pytest
 
 from common.config.reading import ReadSettings
 from common.data.features import FeatureEncoder
-from common.data.reader import read_items
+from common.data.reader import read_dataset, read_items
 
 
 def table(**columns):
@@ -53,3 +53,14 @@ def test_what_matched_nothing_is_told():
     unmatched = ENCODER.unmatched(table(genres=["Drama", "War", ""], mood=["a"] * 3, size=[1] * 3))
     assert (unmatched.columns, unmatched.lacking) == (("mood", "size"), ("category", "pages"))
     assert unmatched.items.tolist() == ["1", "2"]
+
+
+def test_version_1_gives_the_features_that_its_runs_were_trained_on(saved):
+    genres = ["Drama", "Drama", "drama", "War"]
+    columns = {"item": range(4), "genres": genres, "text": [[0.5, n / 3] for n in range(4)]}
+    options = ReadSettings(reader_version=1)
+    dataset = read_dataset(
+        saved("1::1::4::9\n", "ratings.dat"), options, items=pd.DataFrame(columns)
+    )
+    features = FeatureEncoder.fit(dataset.items).encode(dataset.items)
+    assert (features.tolist(), dataset.scale) == ([[0.5], [0.5], [-0.5], [-0.5]], (0.5, 5))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import unicodedata
 
 import numpy as np
@@ -285,3 +286,15 @@ def test_a_side_table_must_share_an_id_with_the_ratings(saved):
 def test_the_reader_loads_no_heavy_library():
     code = "import sys, common.data.reader; print({'torch', 'ray', 'flwr'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_no_frame_is_indexed_outside_the_calling_thread(read, monkeypatch):
+    threads, index = set(), pd.DataFrame.__getitem__
+
+    def noted(frame, key):
+        threads.add(threading.current_thread())
+        return index(frame, key)
+
+    monkeypatch.setattr(pd.DataFrame, "__getitem__", noted)
+    assert len(read("1,1,5,2024-01-31\n,,,\n2,1,4,2024-02-01\n").ratings) == 2
+    assert threads <= {threading.current_thread()}
