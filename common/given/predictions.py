@@ -42,7 +42,7 @@ def given_predictions(source: Source, test: Ratings, options: ReadSettings) -> F
     predictions = _joined(sheet, test, options)
     if np.array_equal(predictions, test.values):
         column = _column(sheet.heading)
-        message = f"--predictions: column {column!r} holds the test's own ratings, one and all"
+        message = f"--predictions: column {column!r} holds exactly the test's own ratings"
         if plain(column) in _UNCLEAR:
             raise InputError(f"{message}: put the model's output in a column called prediction")
         warnings.warn(message, stacklevel=2)

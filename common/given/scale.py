@@ -9,6 +9,7 @@ from common.arrays import Floats
 from common.data.histories import Scale
 from common.errors import InputError
 
+_CONVERT = "convert the ratings, or train on their scale"
 _TELLING = 8
 """Fewer ratings than this may all be low by chance."""
 
@@ -17,58 +18,63 @@ _TELLING = 8
 class RunScale:
     """A run's scale, which was `declared` or else read off its training ratings.
 
-    `stated` is the scale that the user gives for later files.
+    `stated` is the scale that the user gives for later files. `median` is that of the training
+    ratings, where they are at hand.
     """
 
     scale: Scale
     declared: bool
     stated: tuple[float, float] | None = None
+    median: float | None = None
 
     def check(self, values: Floats, name: str) -> None:
-        low, high = self.scale.low, self.scale.high
-        least, most = float(values.min()), float(values.max())
         if self.stated:  # The reader has held the ratings to it.
-            if not all(map(self._is_near, self.stated, (low, high))):
-                raise InputError(
-                    f"--scale {self.stated[0]:g}:{self.stated[1]:g} is not the model's {self}: "
-                    "convert the ratings, or train on that scale"
-                )
-        elif least < low or most > high:
-            self._check_beyond(*((most, high) if most > high else (least, low)), name)
-            self._check_beyond(min(least, low), low, name)
-        if not self.stated and len(values) >= _TELLING and high >= 3 and most <= high / 2:
+            self._check_stated(*self.stated)
+            return
+        least, most = float(values.min()), float(values.max())
+        if most > self.scale.high:
+            self._check_beyond(most, self.scale.high, name)
+        if least < self.scale.low:
+            self._check_beyond(least, self.scale.low, name)
+        is_low = most <= self.scale.high / 2 and (self.median is None or most <= self.median)
+        if is_low and len(values) >= _TELLING and self.scale.high >= 3:
             self._check_smaller(np.unique(values), name)
 
     def __str__(self) -> str:
         return f"scale of {self.scale.low:g} to {self.scale.high:g}"
 
     def _is_near(self, value: float, end: float) -> bool:
-        """A negative number beside ratings that never are is a mark for "unrated"."""
-        is_mark = value < 0 <= self.scale.low
-        return abs(value - end) <= (self.scale.high - self.scale.low) / 2 and not is_mark
+        """Whether the true scale could end at `value`. One that was read off may be well short."""
+        low, high = self.scale.low, self.scale.high
+        share = 1 / 4 if self.declared or low < value < high else 1 / 2
+        is_mark = value < 0 <= low  # As in -1 for "unrated".
+        return abs(value - end) <= share * (high - low) and not is_mark
+
+    def _check_stated(self, low: float, high: float) -> None:
+        if not (self._is_near(low, self.scale.low) and self._is_near(high, self.scale.high)):
+            raise InputError(f"--scale {low:g}:{high:g} is not the model's {self}: {_CONVERT}")
 
     def _check_beyond(self, value: float, end: float, name: str) -> None:
-        if value == end:
-            return
         message = f"{name} has a rating of {value:g}, but the model was trained on a {self}"
         is_near = self._is_near(value, end)
         if is_near and not self.declared:
             warnings.warn(f"{message}, which was read off its ratings", stacklevel=2)
             return
-        wider = f"{min(value, self.scale.low):g}:{max(value, self.scale.high):g}"
-        fix = f"give --scale {wider}" if is_near else "convert the ratings, or train on their scale"
+        wider = f"give --scale {min(value, self.scale.low):g}:{max(value, self.scale.high):g}"
         raise InputError(
-            f"{message}. If it means no rating, give --unrated {value:g}; if it is one, {fix}"
+            f"{message}. If it means no rating, give --unrated {value:g}; otherwise "
+            f"{wider if is_near else _CONVERT}"
         )
 
     def _check_smaller(self, distinct: Floats, name: str) -> None:
         message = (
             f"{name} has ratings only from {distinct[0]:g} to {distinct[-1]:g}, but the model was "
-            f"trained on a {self}. If they are on a smaller scale, convert them; if not, give "
-            f"--scale {self.scale.low:g}:{self.scale.high:g}"
+            f"trained on a {self}. If they are on a smaller scale, convert them"
         )
+        if self.median is None:
+            message += f"; if not, give --scale {self.scale.low:g}:{self.scale.high:g}"
         is_unit = distinct[0] >= 0 and distinct[-1] <= 1
-        if is_unit and len(distinct) > 1:
+        if is_unit and len(distinct) > 1 and (self.median is None or self.median > 1):
             raise InputError(message)
         if is_unit or len(distinct) > 2:
             warnings.warn(message, stacklevel=2)

@@ -234,6 +234,10 @@ def test_a_smaller_scale_inside_the_runs_is_noticed(train):
     with pytest.warns(UserWarning, match="only from 1 to 5"):
         run.recommend(HISTORY)
     assert len(run.recommend(HISTORY, scale="0:10"))
+    with pytest.raises(InputError, match="--scale 1:5 is not the model's"):
+        run.recommend(HISTORY, scale="1:5")
+    with pytest.raises(InputError, match="--test has ratings only from"):
+        train(scale="0:5", test=TEST.assign(rating=TEST["rating"] / 5))
 
 
 def test_a_scale_that_was_read_off_the_ratings_may_be_passed_a_little(train, tmp_path):
