@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,7 +17,7 @@ from common.errors import InputError
 TELLING = 5
 """Fewer ids than this may all match, or all be new, by chance."""
 # As a column of floats is written: 101.0 by pandas, 1e+05 by R.
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+)?", re.ASCII)
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+", re.ASCII)
 _EXPONENT = re.compile(r"[1-9](\.\d+)?[eE]\+\d\d?", re.ASCII)
 _PADDING = re.compile(r"[.,]0+$|(?<!\d)0+(?=\d)")
 
@@ -37,8 +36,10 @@ class Known:
     def respelled(self, ids: Texts) -> Texts:
         """`ids`, with each unknown whole number spelled as the one known id of that value."""
         result = ids.copy()
-        if len(self.ids) and (unknown := ~self.has(ids)).any() and self._by_value:
-            result[unknown] = [self._by_value.get(_value(one), one) for one in ids[unknown]]
+        if len(self.ids) and (unknown := ~self.has(ids)).any():
+            values = pd.Index(_values(ids[unknown]), dtype=object)
+            places = self._by_value.index.get_indexer(values)
+            result[np.flatnonzero(unknown)[places >= 0]] = self._by_value.iloc[places[places >= 0]]
         return result
 
     def matched(self, ids: Texts, name: str, *, strict: bool = False) -> Texts:
@@ -86,8 +87,9 @@ class Known:
 
     def _warn_of_twins(self, unknown: Texts, name: str) -> None:
         """With no known id to go by, 7 and 7.0 in one column may or may not be the same."""
-        plain = {one for one in unknown if "." not in one}
-        if twins := [one for one in unknown if "." in one and _value(one) in plain]:
+        floats = [one for one in unknown if "." in one]
+        plain = set(unknown).difference(floats) if floats else set()
+        if twins := [one for one in floats if _value(one) in plain]:
             warnings.warn(
                 f"{name} has both {self.noun} {twins[0]!r} and {self.noun} {_value(twins[0])!r}: "
                 "ids are text, so these count as different",
@@ -99,14 +101,9 @@ class Known:
         return pd.Index(self.ids, dtype=object)
 
     @cached_property
-    def _by_value(self) -> dict[str | None, str]:
-        values = list(map(_value, self.ids))
-        counts = Counter(values)
-        return {
-            value: one
-            for value, one in zip(values, self.ids, strict=True)
-            if value and counts[value] == 1
-        }
+    def _by_value(self) -> "pd.Series[str]":
+        ids = pd.Series(self.ids, pd.Index(_values(self.ids), dtype=object), dtype=object)
+        return ids[~ids.index.duplicated(keep=False)]
 
     @cached_property
     def _by_look(self) -> dict[str, str]:
@@ -132,15 +129,19 @@ def _is_id(one: object) -> bool:
     return isinstance(one, str | bytes) or not isinstance(one, Iterable | bool | np.bool_)
 
 
-def _value(text: str) -> str | None:
-    """The whole number that an id spells, if it has no leading zero."""
+def _values(ids: Texts) -> list[str]:
+    return [_value(one) if "." in one or "+" in one else one for one in ids]
+
+
+def _value(text: str) -> str:
+    """An id as a plain whole number, if it is one that was written as a float."""
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     if _EXPONENT.fullmatch(text) and (number := Decimal(text)) == int(number):
         return str(int(number))
-    return None
+    return text
 
 
 def _look(text: str) -> str:
     """An id without its case, its leading zeros and a zero fraction."""
-    return _PADDING.sub("", text).casefold()
+    return text if text.isdigit() and text[0] != "0" else _PADDING.sub("", text).casefold()

@@ -10,6 +10,7 @@ from common.errors import InputError
 from common.given.ids import TELLING, Known
 
 _MOST_OF_THE_CATALOGUE = 0.75
+_SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
@@ -86,4 +87,5 @@ class Order:
 
 
 def _share(ids: Texts, known: Known) -> float:
+    ids = ids[:: len(ids) // _SAMPLE + 1]
     return float(known.has(known.respelled(ids)).mean())
