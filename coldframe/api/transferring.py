@@ -11,6 +11,7 @@ import pandas as pd
 
 from coldframe.api.runs import checked_top, reading_of
 from common.arrays import Floats, Ints, Texts
+from common.config.parts import warn_of_idle
 from common.config.transfer import FeaturesConfig, TransferConfig
 from common.data.catalogue import positions
 from common.data.reader import Source, read_dataset
@@ -21,6 +22,7 @@ from common.given.files import given_pairs
 from common.given.ids import Known, asked_ids
 from common.runs import RunFolder
 from common.transfer.feature_set import FeatureSet
+from common.transfer.idle import Transfer, idle_settings
 from common.transfer.release import check_source, release
 from common.transfer.stored import StoredDomain
 
@@ -40,6 +42,7 @@ def features(data: Source | Dataset | None = None, **options: Any) -> FeatureSet
         raise InputError(f"{out} already exists: reuse that release, or choose another --out")
     if settings.privacy == "central" and settings.model != "bprmf":
         warnings.warn("a private source is always bprmf: lightgcn mixes users' data", stacklevel=2)
+    warn_of_idle(settings, idle_settings(Transfer(settings, sources=1, releases=1)))
     dataset = read_dataset(settings.data if data is None else data, settings)
     check_source(dataset.ratings, settings, dataset.name)
     released = release(dataset.ratings, settings)

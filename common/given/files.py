@@ -1,5 +1,6 @@
-"""Reading a history, a test or pairs for a run, with its columns the right way round."""
+"""Reading the files that are given to a run, with their ids taken from the right columns."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
@@ -7,10 +8,14 @@ from typing import TypeVar
 import pandas as pd
 
 from common.config.reading import ReadSettings
-from common.data.reader import Source, read_pairs, read_ratings
-from common.data.tables import Ratings
+from common.data.catalogue import Catalogue
+from common.data.cells import as_text
+from common.data.columns import ITEMS, plain
+from common.data.reader import Source, read_items, read_pairs, read_ratings, read_sheets
+from common.data.tables import Items, Ratings
 from common.errors import InputError
 from common.given.expected import Expected
+from common.given.ids import Known
 from common.given.order import Order
 from common.given.reading import ORDERING, Reading
 
@@ -24,6 +29,39 @@ def given_ratings(source: Source, name: str, reading: Reading, expected: Expecte
 def given_pairs(source: Source, reading: Reading, expected: Expected) -> pd.DataFrame:
     """Columns user and item, as the file spells them."""
     return _read(read_pairs, source, "--pairs", reading, expected)
+
+
+def given_items(
+    source: Source, reading: Reading, expected: Expected, catalogue: Catalogue
+) -> Items:
+    def read(file: Source, options: ReadSettings) -> Items:
+        column = options.item_column or _id_column(file, options, expected.items)
+        # The model's encoder alone decides which columns count.
+        settled = {"item_column": column, "public_columns": "*"}
+        return read_items(file, options.model_copy(update=settled))
+
+    return expected.new_items(reading.read(read, source), catalogue)
+
+
+def _id_column(source: Source, options: ReadSettings, known: Known) -> str | None:
+    """Of an item table's several id columns, as isbn and book_id, the one that the run uses."""
+    sheet = read_sheets(source, ITEMS, options)[0]
+    names, usual = sheet.heading.names, sheet.heading.roles["item"]
+    id_names = {*ITEMS.names["item"].split()} - {*ITEMS.names["title"].split()}
+    others = [at for at, name in enumerate(names) if plain(name) in id_names and at != usual]
+    if not others or plain(names[usual]) in ("item", "itemid"):
+        return None
+    matches = {
+        at: known.has(known.respelled(sheet.columns[at].map(as_text).to_numpy(object))).sum()
+        for at in (usual, *others)
+    }
+    if not any(matches.values()):
+        warnings.warn(
+            f"the ids of --items are taken from column {names[usual]!r}; if the run uses "
+            f"{names[others[0]]!r}, name it with --item-column",
+            stacklevel=2,
+        )
+    return plain(names[max(matches, key=matches.__getitem__)])
 
 
 def _read(

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from common.arrays import Texts
-from common.config.reading import ReadSettings
 from common.data.catalogue import with_missing
-from common.data.reader import Source, read_items, read_trust
+from common.data.reader import Source, read_trust
 from common.data.sheet import NoData
 from common.data.tables import Items, Ratings, Trust
 from common.devices import Devices
 from common.given.expected import FEATURELESS, Expected, without_seen
-from common.given.files import given_pairs, given_ratings
+from common.given.files import given_items, given_pairs, given_ratings
 from common.given.ids import Known, asked_ids
 from common.given.reading import Reading
 from common.given.scale import RunScale
@@ -74,12 +73,8 @@ class Given:
         return asked
 
     def _items(self, source: Source) -> Items:
-        def read(file: Source, options: ReadSettings) -> Items:
-            # The model's encoder alone decides which columns count.
-            return read_items(file, options.model_copy(update={"public_columns": "*"}))
-
         catalogue = self._release.catalogue
-        table = self._expected.new_items(self._reading.read(read, source), catalogue)
+        table = given_items(source, self._reading, self._expected, catalogue)
         known = Known("item", with_missing(catalogue.ids, table.ids), "the catalogue or --items")
         self._expected = replace(self._expected, items=known)
         return table

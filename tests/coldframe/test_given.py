@@ -116,6 +116,18 @@ def test_the_float_ids_of_an_item_table_are_not_new_items(run):
     assert run.recommend(HISTORY, items=table).equals(run.recommend(HISTORY))
 
 
+def test_of_two_id_columns_the_runs_own_is_taken(run):
+    def books(table):
+        return table.rename(columns={"item": "book_id"}).assign(
+            isbn="0-" + table["item"].astype(str)
+        )
+
+    clean = run.recommend(HISTORY, items=NEW)
+    assert run.recommend(HISTORY, items=books(pd.concat([TABLE, NEW]))).equals(clean)
+    with pytest.warns(UserWarning, match="taken from column 'isbn'"):
+        run.recommend(HISTORY, items=books(NEW))
+
+
 def test_a_catalogue_with_both_spellings_keeps_them_apart(train):
     twin = pd.DataFrame({"item": ["1.0"], "genres": "Drama", "length": 3})
     found = train(items=pd.concat([TABLE, twin])).recommend(HISTORY, user=2)

@@ -154,3 +154,8 @@ def test_zero_labels_are_not_interactions_and_left_out_users_are_counted(tmp_pat
     assert (counts["users_with_every_item"], counts["users_with_too_few_items"]) == (1, 1)
     assert run.recommend("all").empty
     assert len(run.recommend("one")) == 9
+
+
+def test_features_names_a_setting_that_it_does_not_read():
+    with pytest.warns(UserWarning, match="option epochs has no effect"):
+        coldframe.features("demo-source", epochs=3)
