@@ -8,8 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from common.errors import DiskFullError, InputError, NothingSpentError
-from common.storage import read_json, reserving, sync, write_json
+from common.storage import read_arrays, read_json, reserving, sync, write_json
 
+CHECKPOINT_FILE = "checkpoint.safetensors"
+_COUNT_FILE = "charged.json"
 _SPARE_BYTES = 2**14
 _PATIENCE_SECONDS = 600
 _RETRY_SECONDS = 1.0
@@ -20,12 +22,23 @@ def charging_mark(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}-is-charged.json")
 
 
-class Charges:
-    """Kept beside the `checkpoint` that stores the charged rounds."""
+def has_lost_round(folder: Path) -> bool:
+    """Whether more rounds may have been charged than the checkpoint in `folder` holds."""
+    count, checkpoint = folder / _COUNT_FILE, folder / CHECKPOINT_FILE
+    if not (count.exists() or charging_mark(folder).exists()):
+        return False
+    try:
+        return bool(read_json(count)["rounds"] > len(read_arrays(checkpoint)[1]["records"]))
+    except InputError:
+        return True
 
-    def __init__(self, checkpoint: Path) -> None:
-        self._checkpoint, self._file = checkpoint, checkpoint.with_name("charged.json")
-        self._mark = charging_mark(checkpoint.parent)
+
+class Charges:
+    """Kept in `folder`, beside the checkpoint that stores the charged rounds."""
+
+    def __init__(self, folder: Path) -> None:
+        self._checkpoint, self._file = folder / CHECKPOINT_FILE, folder / _COUNT_FILE
+        self._mark = charging_mark(folder)
 
     def rounds(self, *, stored: int, answered: int) -> int:
         """The rounds charged so far. Refuses a folder from which their record has gone."""

@@ -15,7 +15,7 @@ from common.arrays import Floats
 from common.errors import InputError, RunError
 from common.integrity import DamageError
 from common.storage import encode_arrays, read_arrays, write_arrays
-from server.charges import Charges
+from server.charges import CHECKPOINT_FILE, Charges
 from server.nodes import exchange
 from server.strategy import MetaStrategy
 
@@ -51,8 +51,8 @@ class RoundLoop:
         if validation and validation.patience and strategy.plan.budget.guaranteed:
             raise ValueError("private data must not decide when a private run stops")
         self._strategy, self._validation = strategy, validation
-        self._checkpoint, self._next_checkpoint = folder / "checkpoint.safetensors", 0.0
-        self._charges = Charges(self._checkpoint)
+        self._checkpoint, self._next_checkpoint = folder / CHECKPOINT_FILE, 0.0
+        self._charges = Charges(folder)
         self.records: list[Record] = []
         """One for each round so far."""
         if self._checkpoint.exists():

@@ -25,8 +25,7 @@ RESULTS = "results.csv"
 
 def completed(settings: SweepSettings, options: Options) -> tuple[StudySettings, Options]:
     """On resuming, whatever is not given is as the sweep began."""
-    folder = StudyFolder(Path(settings.out).expanduser())
-    stored = folder.settings() if settings.resume and folder.begun else {}
+    stored = StudyFolder.reopen(settings.out).settings() if settings.resume else {}
     own = settings.model_dump(include=set(StudySettings.model_fields), exclude_unset=True)
     for file in plugin_files(options):
         allow(file)
@@ -126,7 +125,7 @@ def _run_unfinished(
         audit = settings.audit and trial.seed == grid.trials[0].seed
         gpu = settings.gpus_per_trial > 0
         job = Job(grid.task, study, trial.name, trial.values, threads, gpu, seed, audit, implied)
-        if not job.run.finished or job.lacks_audit:
+        if not job.run.finished or job.lacks_report or job.lacks_audit:
             jobs.append((job, input_key(trial.values)))
     errors: dict[str, str] = {}
     done = len(grid.trials) - len(jobs)

@@ -18,6 +18,7 @@ from common.config.transfer import TransferConfig
 from common.errors import InputError, RunError
 from common.locks import exclusive
 from common.runs import RunFolder
+from simulations.report.files import PAGE
 
 # All that a private release depends on, beside the source's data and the noise.
 _RELEASE_SETTINGS = {"epsilon", "delta", "dim", "rows", "users_over", *ReadSettings.model_fields}
@@ -25,6 +26,8 @@ _RELEASE_SETTINGS = {"epsilon", "delta", "dim", "rows", "users_over", *ReadSetti
 
 @dataclass(frozen=True)
 class StudyFolder(RunFolder):
+    COMMAND = "sweep"
+
     def trial(self, name: str) -> RunFolder:
         return RunFolder(self.path / "trials" / name)
 
@@ -56,6 +59,11 @@ class Job:
         return self.study.trial(self.name)
 
     @property
+    def lacks_report(self) -> bool:
+        """The report comes last, so without it the trial's prepared data may still be there."""
+        return not (self.run.path / PAGE).exists()
+
+    @property
     def lacks_audit(self) -> bool:
         """A finished run in which nothing was sent has nothing to audit."""
         if not self.audit or (self.run.private / "audit.json").exists():
@@ -72,6 +80,10 @@ def run_job(job: Job, inputs: Mapping[str, Any]) -> str | None:
                 # The sweep has named the idle settings once, for all its trials.
                 with warnings.catch_warnings(action="ignore", category=IdleWarning):
                     _run(job, inputs)
+            elif job.lacks_report:
+                from simulations.finishing import wrap_up
+
+                wrap_up(job.run)
             if job.lacks_audit:
                 _audit(job, inputs)
     except Exception as error:
@@ -100,14 +112,11 @@ def _run(job: Job, inputs: Mapping[str, Any]) -> None:
 
 
 def _prepare_training(job: Job, settings: TrainConfig, inputs: Mapping[str, Any]) -> Path:
+    from server.charges import has_lost_round
     from simulations.training.preparing import TrainFolder, prepare
 
     run = TrainFolder(job.run.path)
-    if (
-        run.prepared
-        and (plan := run.setup(checked=True).plan).budget.guaranteed
-        and plan.seed is None
-    ):
+    if has_lost_round(run.work):
         # Resuming would skip the rounds that were charged and lost, and so bias this point.
         job.study.abandoned.mkdir(exist_ok=True)
         run.path.rename(aside := job.study.abandoned / f"{job.name}.{secrets.token_hex(4)}")

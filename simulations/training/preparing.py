@@ -110,15 +110,16 @@ def _require_same_data(
     run: TrainFolder, setup: Setup, settings: TrainConfig, frames: Mapping[str, Any]
 ) -> None:
     """The files may have moved. If one is gone, the run's prepared copy suffices."""
-    now, before = (one.model_dump(include={*FILE_SETTINGS}) for one in (settings, setup.settings))
-    moved = [key for key in now if _place(now[key]) != _place(before[key])]
-    gone = [key for key in now if key not in (*frames, *moved) and _is_gone(before[key])]
+    now, before = settings.given(), run.settings()
+    files = [key for key in FILE_SETTINGS if key in now]
+    moved = {key: now[key] for key in files if _place(now[key]) != _place(before.get(key))}
+    gone = [key for key in files if key not in (*frames, *moved) and _is_gone(before[key])]
     if moved and gone:
         raise InputError(
-            f"--resume: {before[gone[0]]} is gone, so --{moved[0]} cannot be checked against the "
+            f"--resume: {before[gone[0]]} is gone, so --{min(moved)} cannot be checked against the "
             f"run: give --{gone[0]} too, or neither"
         )
-    setup = replace(setup, settings=setup.settings.model_copy(update=now))
+    setup = replace(setup, settings=setup.settings.model_copy(update=moved))
     if not gone and read_again(setup, frames) is None:
         raise InputError(f"--resume: the data has changed since {run.path} began")
 
@@ -127,9 +128,9 @@ def _place(name: str | None) -> Path | None:
     return None if name is None else Path(name).expanduser().absolute()
 
 
-def _is_gone(stored: str | None) -> bool:
+def _is_gone(stored: str) -> bool:
     """A file's stored path is absolute, unlike a data set's name. A pipe is as good as gone."""
-    path = Path(stored or "")
+    path = Path(stored)
     return stored == IN_MEMORY or (path.is_absolute() and not (path.is_file() or path.is_dir()))
 
 

@@ -14,6 +14,7 @@ from common.arrays import Floats, Ints
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.errors import RunError
+from common.integrity import reading
 from common.models import serving
 from common.models.base import Centralised, Recommender
 from common.models.layout import USER_TABLE
@@ -45,7 +46,9 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
         if run.finished:
             wrap_up(run)
             return
-        setup, experiment = run.setup(checked=True), Experiment.load(run.experiment)
+        setup = run.setup(checked=True)
+        with reading(run.experiment):
+            experiment = Experiment.load(run.experiment)
         model, untrained = build_model(setup.settings), None
         if isinstance(model, Centralised):
             parameters = fit_centrally(model, experiment, experiment.training_histories())

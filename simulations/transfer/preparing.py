@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from common.config.parts import warn_of_idle
 from common.config.transfer import TransferConfig
 from common.data.limits import check_model_size
 from common.data.reader import Source, read_dataset
@@ -25,6 +26,7 @@ from common.transfer.domain import (
     testable,
 )
 from common.transfer.feature_set import FeatureSet, is_feature_file
+from common.transfer.idle import Transfer, idle_settings
 from common.transfer.release import check_source
 from common.transfer.stored import StoredDomain
 
@@ -82,13 +84,14 @@ def prepare(
     names = [_source_facts(*pair) for pair in zip(given, opened, strict=True)]
     hashes = [*map(_source_hash, opened)]
     _refuse_repeats(names, hashes)
+    nodes = [number for number, name in enumerate(names, 1) if name["kind"] == "node"]
+    warn_of_idle(settings, idle_settings(Transfer(settings, len(opened), len(nodes))))
 
     if not settings.resume:
         run = TransferFolder.begin(settings.out, settings.given(), resume=False)
     with run.locked():
         if run.prepared:
             return run.path
-        nodes = (number for number, name in enumerate(names, 1) if name["kind"] == "node")
         if run.finished or any(map(run.has_released, nodes)):
             raise DamageError(run.plan, "the run cannot resume without it")
         if settings.resume:  # Its files may have moved.

@@ -6,6 +6,7 @@ import pytest
 import coldframe
 from common import runs
 from common.transfer.feature_set import FeatureSet
+from server import charges
 from simulations.app import run_experiment
 from simulations.engines.local import LocalGrid
 from simulations.experiment import Experiment
@@ -122,3 +123,29 @@ def test_a_kill_after_the_summary_is_finished_off(task, options, cli, killed_at,
     assert not (out / "private/work").exists()
     assert [path.name for path in out.glob("*report.html")] == ["report.html"]
     assert (out / "summary.json").read_bytes() == summary
+
+
+def test_a_sweep_resumes_only_what_began_and_finishes_its_trials(killed_at, ratings, tmp_path):
+    options = {"data": ratings, "rounds": 2, "seeds": 1, "engine": "local", "out": tmp_path / "s"}
+    with pytest.raises(coldframe.InputError, match="nothing to resume"):
+        coldframe.sweep(**options, resume=True)
+    assert not (tmp_path / "s").exists()
+    with killed_at(runs, "write_json", 3):
+        coldframe.sweep(**options, privacy="none")
+    (trial,) = (path.parent for path in tmp_path.glob("s/trials/*/summary.json"))
+    assert (trial / "private/work").exists()
+    coldframe.sweep(**options, resume=True)
+    assert ((trial / "private/work").exists(), (trial / "report.html").exists()) == (False, True)
+
+
+def test_a_trial_that_lost_no_round_is_not_paid_for_twice(killed_at, ratings, tmp_path):
+    options = {"data": ratings, "rounds": 3, "seeds": 1, "engine": "local", "out": tmp_path / "s"}
+    with killed_at(charges, "_write_patiently", 2):
+        coldframe.sweep(**options)
+    assert coldframe.sweep(**options).summary["cost"]["all"]["count"] == 1
+    assert not (tmp_path / "s/private/abandoned").exists()
+
+
+def test_an_idle_setting_of_a_transfer_is_named(ratings, tmp_path):
+    with pytest.warns(UserWarning, match="option layers has no effect"):
+        coldframe.transfer(ratings, ratings, layers=3, out=tmp_path / "run", **SMALL)
