@@ -49,7 +49,7 @@ class Policy(Settings):
             f"# {field.description}\n{tomli_w.dumps({name: getattr(self, name)})}"
             for name, field in type(self).model_fields.items()
         )
-        write_text(folder / POLICY_FILE, "".join(entries), shared=True)
+        write_text(folder / POLICY_FILE, "".join(entries))
 
     def vetted(self, request: "Request", folder: Path) -> "Request":
         """The request, with the owner's own copy of each plug-in. Nothing is loaded before this."""

@@ -26,4 +26,4 @@ def read_members(folder: Path) -> list[Member]:
 
 def write_members(folder: Path, members: Sequence[Member]) -> None:
     content = {"members": [member.model_dump() for member in members]}
-    write_json(folder / MEMBERS_FILE, content, shared=True)
+    write_json(folder / MEMBERS_FILE, content)

@@ -58,9 +58,7 @@ def operate(
     values |= {"out": out, "resume": resume}
     settings = choosing.run_settings(choosing.profile_of(folder), values)
     if resume and (run := RunFolder(out)).finished:
-        with run.locked():
-            run.tidy()
-        shutil.rmtree(choosing.inbox_of(out), ignore_errors=True)
+        _finish(run)
     elif isinstance(settings, TrainConfig):
         _train(folder, address, timeout, settings)
     else:
@@ -83,6 +81,18 @@ def _with_plugins(values: Mapping[str, Any]) -> dict[str, Any]:
     for file in plugins.values():
         allow(file)
     return {**values, **plugins}
+
+
+def _finish(run: RunFolder) -> None:
+    """Do what a kill after the summary has left undone. Only a target's run has a report."""
+    from simulations.finishing import wrap_up
+
+    with run.locked():
+        if run.summary().get("deployed"):
+            run.tidy()
+        else:
+            wrap_up(run)
+    shutil.rmtree(choosing.inbox_of(run.path), ignore_errors=True)
 
 
 def _train(folder: Path, address: str, timeout: float, settings: TrainConfig) -> None:

@@ -98,6 +98,7 @@ def test_a_run_killed_after_its_summary_is_finished_by_resuming(wire, given, mon
     assert (run.finished, run.work.exists()) == (True, True)
     grid.operate(resume=True)
     assert (run.work.exists(), len(grid.seen)) == (False, asked)
+    assert (run.path / "report.html").exists() == (profile == "idt")
     assert [*run.path.parent.iterdir()] == [run.path]
     assert [p.name for p in run.path.iterdir() if p.stat().st_mode & 0o077] in ([], ["release"])
 
