@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from client.selected import selected_row, sign_of_largest
+from client.selected import brevity, selected_row, sign_of_largest
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
 from common.models.base import HeldOut
@@ -92,6 +92,8 @@ class Cohort:
                 length = (shares.weights / signs.shape[1]) ** (1 / self.plan.budget.norm)
                 weights = self.request.clip * length * signs[self.snapshot.tensor(places)]
                 blocks.append(Block.dense(blocks[0].end, weights))
+            if self.plan.tells_history:
+                blocks.append(Block.dense(size - 1, brevity(held_out, self.request)))
             yield places, Updates(size, blocks)
 
     def _sampled_selection(self) -> Batches:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from common.models.base import HeldOut
-from common.requests import Request
+from common.requests import HISTORY_SHARE, Request
 from common.updates import Block, Updates
 
 
@@ -16,8 +16,9 @@ def selected_row(held_out: HeldOut, emphasis: Tensor, request: Request) -> Tenso
     """
     order, shares, users = request.plan.budget.norm, request.shares, held_out.items.users
     gradients = (emphasis * held_out.errors).unsqueeze(1) * held_out.slopes
+    curvature = shares.curvature * (1 - HISTORY_SHARE * request.plan.tells_history)
     parts = (
-        (emphasis.unsqueeze(1), shares.curvature),
+        (emphasis.unsqueeze(1), curvature),
         (gradients[:, :1], shares.bias),
         (gradients[:, 1:], shares.factors),
     )
@@ -28,6 +29,13 @@ def selected_row(held_out: HeldOut, emphasis: Tensor, request: Request) -> Tenso
         scales = request.clip * share ** (1 / order) / norms.clamp(min=1e-3)
         scaled.append(values * users.spread(scales).unsqueeze(1))
     return torch.cat(scaled, dim=1)
+
+
+def brevity(held_out: HeldOut, request: Request) -> Tensor:
+    """[B, 1]: one over the root of each user's number of ratings, or zero for none."""
+    counts, order = held_out.items.counts, request.plan.budget.norm
+    length = request.clip * (HISTORY_SHARE * request.shares.curvature) ** (1 / order)
+    return length * counts.sqrt() / counts.clamp(min=1)
 
 
 def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: float) -> Updates:

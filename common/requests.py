@@ -16,6 +16,8 @@ CURVATURE, BIAS, FACTORS = 0, 1, 2
 """Where each part begins in an item's row of a whole, selected upload."""
 WEIGHTS = -1
 """In place of a column: this user's sampled upload is about theta 2."""
+HISTORY_SHARE = 0.1
+"""Of the curvature's norm, where a plan `tells_history`."""
 
 
 class Shares(BaseModel):
@@ -92,7 +94,8 @@ def update_size(plan: Plan, model: Recommender, layout: Layout) -> int:
     if plan.trains == "all":
         return layout.size
     items = layout.shapes[ITEM_TABLE][0]
-    return items * (FACTORS + plan.factors) + len(trained_weights(plan, model, layout))
+    weights = len(trained_weights(plan, model, layout))
+    return items * (FACTORS + plan.factors) + weights + plan.tells_history
 
 
 def what_trains(plan: Plan, model: Recommender, last: Shares | None = None) -> str:

@@ -4,23 +4,37 @@ It starts from a model that is as good as on-device only, and with no evidence i
 Everything here works on noised uploads and public facts, and so costs no privacy.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from common.arrays import Floats, Ints
 from common.data.features import principal_axes
 from common.models.layout import ENCODER, ITEM_TABLE, Layout
+from common.privacy.clarity import typical_history
 from common.privacy.plan import Plan
-from common.privacy.planning import typical_history
 from common.randomness import stream
 from common.requests import Shares
+from server.history import initial_history, mean_history
+from server.item_priors import (
+    BIAS_SPREAD,
+    COEFFICIENT_SPREAD,
+    bias_priors,
+    design_of,
+    factor_priors,
+)
 from server.learner import Heard, Learner
-from server.popularity import Popularity
-from server.readings import BIAS_SLOPE, FACTOR_SLOPE, Reading, read_sampled, read_whole
+from server.popularity import NARROWEST_STEPS, Popularity
+from server.readings import Reading, read_sampled, read_whole, user_information
 from server.shrinkage import regress, shrink
 
-# Prior spreads, in model units.
-_BIAS_SPREAD, _FACTOR_SPREAD, _WEIGHT_SPREAD, _COEFFICIENT_SPREAD = 0.35, 0.25, 0.2, 0.15
-_POPULARITY_SCALE = 0.17
+# The prior spread of a trained weight.
+_WEIGHT_SPREAD = 0.2
+_POPULARITY_SCALE, _MOST_POPULARITY_SPREAD = 0.17, 0.2
+_GATE = "matching_gate"
+# Biases of this spread gain more than the matching read-out can lose.
+_COVERING_SPREAD = 0.1
 _WEIGHTS_SHARE = 0.03
 # Factors need histories this long on average, and get their full share from the second length.
 _LEAST_HISTORY, _TELLING_HISTORY = 8, 15
@@ -32,23 +46,40 @@ class Posterior(Learner):
     ) -> None:
         self._plan, self._layout, self._weight_places = plan, layout, weight_places
         self._features = features.astype(np.float64)
+        self._bias_priors = bias_priors(self._features, tells_level=not plan.sample_size)
+        self._factor_priors = factor_priors(self._features)
         items = len(features)
-        self._history = typical_history(items)
+        history = typical_history(items)
         # A whole upload spreads its norm over the user's items; a sampled one counts them.
-        per_rating = 1.0 if plan.sample_size else self._history ** (-1 / plan.budget.norm)
-        self._popularity = Popularity(features, per_rating * self._history / items)
+        per_rating = 1.0 if plan.sample_size else history ** (-1 / plan.budget.norm)
+        self._popularity = Popularity(features, per_rating * history / items)
         table = np.zeros((items, 1 + plan.factors))
-        self.state = self._popularity.initial_state() | {
-            "parameters": initial.copy(),
-            "table": table,
-            "evidence": table.copy(),
-            "precision": table.copy(),
-            "noise": table.copy(),
-            "weight_precision": np.full(len(weight_places), _WEIGHT_SPREAD**-2),
-            "curvature_heard": np.zeros(()),
-            "uploads": np.zeros(()),
-        }
+        self._state = (
+            self._popularity.initial_state()
+            | initial_history()
+            | {
+                "parameters": initial.copy(),
+                "table": table,
+                "evidence": table.copy(),
+                "precision": table.copy(),
+                "noise": table.copy(),
+                "sampling": table.copy(),
+                "weight_precision": np.full(len(weight_places), _WEIGHT_SPREAD**-2),
+                "curvature_heard": np.zeros(()),
+            }
+        )
         layout.views(self.state["parameters"])[ITEM_TABLE][:] = 0
+        self._full_gate = layout.views(initial).get(_GATE, np.zeros(0)).copy()
+        self._write_gate()
+
+    @property
+    def state(self) -> dict[str, NDArray[Any]]:
+        return self._state
+
+    @state.setter
+    def state(self, stored: dict[str, NDArray[Any]]) -> None:
+        """What a checkpoint lacks starts afresh. One with no grid of its own used the narrowest."""
+        self._state = self._state | {"popularity_steps": NARROWEST_STEPS} | stored
 
     def shares(self) -> Shares:
         """Curvature comes first, since steps are divided by it. Factors wait for rough biases."""
@@ -80,55 +111,67 @@ class Posterior(Learner):
         else:
             table, weights = read_sampled(heard, state, self._popularity, len(self._weight_places))
         state["curvature_heard"] += shares.curvature
-        state["uploads"] += heard.count if shares.bias else 0
-        self._accumulate(table)
-        self._estimate(1 + self._plan.factors if shares.factors else 1)
+        self._accumulate(table, heard)
+        if shares.bias:
+            self._estimate(1 + self._plan.factors if shares.factors else 1)
         if shares.bias and not shares.factors and self._mean_history() >= _LEAST_HISTORY:
             self._start_factors()
         self._write_table()
+        if not shares.weights:
+            self._write_gate()
         state["weight_precision"] += weights.precision
         state["parameters"][self._weight_places] += weights.pull / state["weight_precision"]
 
-    def _accumulate(self, reading: Reading) -> None:
+    def _accumulate(self, reading: Reading, heard: Heard) -> None:
         """Average the rounds' targets. Old ones for factors fade, since users re-adapt to them."""
         state = self.state
         kept = np.array([1.0, *[max(0.0, 1 - 2 / self._plan.rounds)] * self._plan.factors])
-        targets = reading.precision * state["table"] + reading.pull
+        # Beside the noise, a round errs by who was in it. A sampled reading has counted that.
+        unheard = 0.0 if self._plan.sample_size else max(0.0, 1 - heard.count / self._plan.users)
+        chance = unheard / (heard.count * user_information(self._plan, state))
+        trust = 1 / (1 + reading.precision * chance)
+        weights = trust * reading.precision
+        targets = weights * state["table"] + trust * reading.pull
         state["evidence"] = kept * state["evidence"] + targets
-        state["precision"] = kept * state["precision"] + reading.precision
-        state["noise"] = kept**2 * state["noise"] + reading.precision
+        state["precision"] = kept * state["precision"] + weights
+        state["noise"] = kept**2 * state["noise"] + trust * weights
+        if unheard:
+            state["sampling"] = kept**2 * state["sampling"] + weights**2 / heard.count
 
     def _estimate(self, columns: int) -> None:
-        state, logs = self.state, self.state["log_popularity"]
-        design = np.column_stack([self._features, logs, logs**2])
-        spreads = np.append(np.full(design.shape[1] - 1, _COEFFICIENT_SPREAD), 0.03)
+        state, information = self.state, user_information(self._plan, self.state)
+        design = design_of(self._features, state["log_popularity"])
         for column in range(columns):
             total = state["precision"][:, column] + 1e-30
-            slope = FACTOR_SLOPE if column else BIAS_SLOPE
-            # However often they upload, an item has only so many raters.
-            variance = (state["noise"][:, column] + 1e-30) / total**2 + 1 / (
-                self._raters() * slope**2 + 1e-30
-            )
+            # However often they upload, there are only so many users.
+            per_user = np.maximum(state["sampling"][:, column] / total**2, 1 / self._plan.users)
+            variance = (state["noise"][:, column] + 1e-30) / total**2
+            variance += per_user / information[:, column]
             targets = state["evidence"][:, column] / total
-            prior = (2 * spreads, _FACTOR_SPREAD, 1.0) if column else (spreads, _BIAS_SPREAD, 0.3)
-            state["table"][:, column] = shrink(targets, 1 / variance, design, *prior)
+            priors = self._factor_priors if column else self._bias_priors
+            state["table"][:, column] = shrink(targets, 1 / variance, design, *priors)
         # A shift common to all items is the usual rating, which only whole uploads' biases tell:
         # the largest errors, which sampled uploads keep, lean one way.
         centred = state["table"][:, 0 if self._plan.sample_size else 1 :]
         centred -= state["popularity"] @ centred / state["popularity"].sum()
 
     def _mean_history(self) -> float:
-        """From the popularity, where that tells. Under L1 it sums to 1 whatever the histories."""
-        total = float(self.state["popularity"].sum())
-        if self._plan.sample_size:
-            return total
-        return total**2 if self._plan.budget.norm == 2 else self._history
+        return mean_history(self._plan, self.state)
 
-    def _raters(self) -> Floats:
-        popularity = self.state["popularity"]
-        ratings = min(self._plan.users, float(self.state["uploads"])) * self._mean_history()
-        raters: Floats = ratings * popularity / popularity.sum()
-        return raters
+    def _spread(self, values: Floats) -> float:
+        """The standard deviation over ratings."""
+        return float(np.sqrt(np.cov(values, aweights=self.state["popularity"], ddof=0)))
+
+    def _popularity_column(self) -> Floats:
+        """A long tail must not make this an input that users' few ratings overfit."""
+        column = _POPULARITY_SCALE * self.state["log_popularity"]
+        return column / max(1.0, self._spread(column) / _MOST_POPULARITY_SPREAD)
+
+    def _write_gate(self) -> None:
+        """The read-out is a bet that features tell tastes. Half waits for a gain to cover it."""
+        won = min(1.0, (self._spread(self.state["table"][:, 0]) / _COVERING_SPREAD) ** 2)
+        if len(self._full_gate):
+            self._layout.views(self.state["parameters"])[_GATE][:] = self._full_gate * (1 + won) / 2
 
     def _start_factors(self) -> None:
         """Factors start near the features' principal components, which real tastes resemble."""
@@ -145,9 +188,9 @@ class Posterior(Learner):
         values = state["table"]
         if len(columns) < views[ITEM_TABLE].shape[1]:
             columns.append(-1)
-            values = np.column_stack([values, _POPULARITY_SCALE * state["log_popularity"]])
-        weights = state["popularity"] / state["popularity"].mean() / _BIAS_SPREAD**2
-        spreads = np.full(self._features.shape[1], _COEFFICIENT_SPREAD / 2)
+            values = np.column_stack([values, self._popularity_column()])
+        weights = state["popularity"] / state["popularity"].mean() / BIAS_SPREAD**2
+        spreads = np.full(self._features.shape[1], COEFFICIENT_SPREAD / 2)
         spreads[-1] = 10.0  # A new item shares whatever all the rated ones have in common.
         coefficients = regress(self._features, values, weights, spreads)
         views[ENCODER][:, columns] = coefficients

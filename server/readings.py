@@ -1,11 +1,14 @@
 """From a round of selected uploads to Newton steps, each with the precision that noise leaves."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from common.arrays import Floats
-from common.requests import BIAS, CURVATURE, FACTORS, WEIGHTS
+from common.privacy.plan import Plan
+from common.requests import BIAS, CURVATURE, FACTORS, HISTORY_SHARE, WEIGHTS
+from server.history import hear_brevity, mean_history
 from server.learner import Heard
 from server.popularity import Popularity
 from server.signs import decode, evidence
@@ -16,6 +19,10 @@ BIAS_SLOPE, FACTOR_SLOPE, _WEIGHT_SLOPE = 1.15, 0.45, 1.5
 # The mean of |x| against the root mean of its square, for normal x.
 _MEAN_ABSOLUTE = 0.8
 _LEAST_VARIANCE = 1e-18
+# Even with every user heard, a count is not read more finely than if this share were not.
+_LEAST_UNHEARD = 0.05
+# How fast factors' echo grows, against an item's raters and against a user's ratings.
+_ECHO_OF_RATERS, _ECHO_OF_HISTORY = 0.3, 0.06
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,21 @@ class Reading:
     precision: Floats
 
 
+def user_information(plan: Plan, state: dict[str, Floats]) -> Floats:
+    """[items, 1 + factors] the precision that one user is expected to give, with no noise.
+
+    Users adapt to the factors and the factors to them, so a chance pattern echoes between the two
+    and looks like evidence: the more so with many factors, few raters or short histories.
+    """
+    history = mean_history(plan, state)
+    reach = history * state["popularity"] / state["popularity"].sum()
+    echo = _ECHO_OF_RATERS / (1 + plan.users * reach) + _ECHO_OF_HISTORY / history
+    factor = FACTOR_SLOPE**2 * reach / (1 + plan.factors**2 * echo)
+    if plan.budget.norm == 1 and not plan.sample_size:
+        factor /= 2  # This norm gives the most weight to the shortest histories.
+    return np.column_stack([BIAS_SLOPE**2 * reach, *[factor] * plan.factors])
+
+
 def read_whole(
     heard: Heard, state: dict[str, Floats], popularity: Popularity, emphasis: Floats | None
 ) -> tuple[Reading, Reading]:
@@ -34,12 +56,11 @@ def read_whole(
     order, factors, items = plan.budget.norm, plan.factors, len(state["popularity"])
     noise = plan.budget.noise_variance(round(heard.count), len(heard.values)) / heard.count**2
     variance = max(noise, _LEAST_VARIANCE)
-    rows, signs = np.split(heard.values.astype(np.float64), [items * (FACTORS + factors)])
+    values = heard.values[: len(heard.values) - plan.tells_history].astype(np.float64)
+    rows, signs = np.split(values, [items * (FACTORS + factors)])
     rows = rows.reshape(items, -1)
     if shares.curvature:
-        gain = shares.curvature ** (1 / order)
-        popularity.hear_means(state, rows[:, CURVATURE] / gain, variance / gain**2)
-        popularity.update(state, steps=12)
+        _hear_curvature(heard, state, popularity, rows[:, CURVATURE], variance)
 
     curvature = state["popularity"]
     if emphasis is not None:
@@ -57,6 +78,25 @@ def read_whole(
     return table, Reading(-slope * signs / variance, np.full(len(signs), slope**2 / variance))
 
 
+def _hear_curvature(
+    heard: Heard, state: dict[str, Floats], popularity: Popularity, means: Floats, variance: float
+) -> None:
+    plan, share = heard.request.plan, heard.request.shares.curvature
+    if plan.tells_history:
+        gain = (share * HISTORY_SHARE) ** (1 / plan.budget.norm)
+        hear_brevity(state, float(heard.values[-1]) / gain, variance / gain**2)
+        share *= 1 - HISTORY_SHARE
+    gain = share ** (1 / plan.budget.norm)
+    # A user gives each rated item one over this. Under L2 the sum tells it whenever it matters.
+    if plan.budget.norm == 2:
+        divisor = float(np.clip(means.sum() / gain, 1, math.sqrt(len(means))))
+    else:
+        divisor = mean_history(plan, state)
+    grain = max(_LEAST_UNHEARD, 1 - heard.count / plan.users) / (divisor * heard.count)
+    popularity.hear_means(state, means / gain, variance / gain**2, grain)
+    popularity.update(state, iterations=30, one_rater=1 / (divisor * plan.users))
+
+
 def read_sampled(
     heard: Heard, state: dict[str, Floats], popularity: Popularity, weight_count: int
 ) -> tuple[Reading, Reading]:
@@ -67,10 +107,13 @@ def read_sampled(
     on_items = columns != WEIGHTS
     offered = request.offered(heard.users[on_items], request.strata(items))
     signs = decode(plan, heard.values[on_items], state["popularity"][offered])
+    if not state["popularity_fit"].any():
+        popularity.hear_level(state, offered, signs.chosen)
+        signs = decode(plan, heard.values[on_items], state["popularity"][offered])
     # The largest of several errors says more than one at random.
     sharpness = 0.65 + 0.35 * np.log1p(plan.sample_size * state["popularity"].mean())
     popularity.hear_choices(state, offered, signs.chosen)
-    popularity.update(state, steps=6)
+    popularity.update(state, iterations=4, one_rater=1 / plan.users)
 
     width = 1 + plan.factors
     slopes = sharpness * np.array([BIAS_SLOPE, *[FACTOR_SLOPE] * plan.factors])

@@ -30,6 +30,8 @@ class Plan(BaseModel):
     trains_weights: bool = False
     curvature_rounds: float = 0.0
     """How many rounds' worth of whole uploads go to the loss's curvature."""
+    tells_history: bool = False
+    """Whether a whole upload ends with one over the root of its user's number of ratings."""
     count_weight: float = Field(0.0, ge=0, lt=1)
     """With an adaptive clip, the size of the entry that says whether a user was clipped."""
     pseudo_items: int = Field(0, ge=0)

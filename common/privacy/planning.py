@@ -1,15 +1,7 @@
-"""Choosing a plan from public numbers: the users, the catalogue's size and the budget.
-
-The measure of a choice is its *clarity*: the precision with which the whole budget would estimate
-the bias of a typical rated item. Its constants are guesses about rating data in general. A wrong
-guess costs accuracy and never privacy.
-"""
+"""Choosing a plan from public numbers: the users, the catalogue's size and the budget."""
 
 import hashlib
 import math
-from dataclasses import dataclass
-
-import numpy as np
 
 from common.config.model import ModelSettings
 from common.config.privacy import DEFAULT_EPSILON
@@ -17,6 +9,14 @@ from common.config.train import OptimiserSettings, TrainConfig
 from common.errors import InputError
 from common.privacy.accounting import default_delta
 from common.privacy.budget import Budget
+from common.privacy.clarity import (
+    PASSES_FOR_FACTORS,
+    affordable_factors,
+    clearest,
+    enough_passes,
+    sampled_choices,
+    whole_choice,
+)
 from common.privacy.mechanisms import local_mechanism
 from common.privacy.mechanisms.base import SignMechanism
 from common.privacy.mechanisms.response import Response
@@ -25,21 +25,6 @@ from common.privacy.plan import Plan
 PAPER_CLIP = 0.4
 _MOST_PASSES = 60
 _UPLOAD_CHOICES = (1, 2, 3, 4, 6, 8, 12, 16)
-# A rating falls on an item this many times as popular as the mean item.
-_SKEW = 2.5
-_MOST_RATED_IN_SAMPLE = 5.0
-_LONGEST_SAMPLE = 512
-
-
-def typical_history(items: int) -> float:
-    return max(1.0, min(120.0, 0.3 * items))
-
-
-@dataclass(frozen=True)
-class _Choice:
-    budget: Budget
-    sample_size: int
-    clarity: float
 
 
 def make_plan(settings: TrainConfig, users: int, items: int, size: int, public_seed: int) -> Plan:
@@ -104,24 +89,27 @@ def _train_selected(
 ) -> dict[str, object]:
     central = settings.privacy == "central"
     rate = settings.sample_rate or min(1.0, (settings.cohort or users) / users) if central else 1.0
-    steps = [settings.rounds or 8] if central else _upload_choices(settings)
+    steps = [settings.rounds or PASSES_FOR_FACTORS] if central else _upload_choices(settings)
     budgets = [Budget.of(settings, count, delta, rate) for count in steps]
-    # Among near equals, fewer uploads are quicker.
-    choice = max(
-        (choice for budget in budgets for choice in _choices(settings, budget, users, items)),
-        key=lambda choice: choice.clarity / choice.budget.steps**0.03,
-    )
+    whole, sampled = _shapes(settings)
+    choices = [whole_choice(budget, users, items) for budget in budgets if whole]
+    for budget in budgets if sampled else []:
+        choices += sampled_choices(budget, users, items, settings.sample_size)
     factors = settings.factors
     if factors is None:
-        affordable = round(1.6 * math.log2(choice.clarity / 150)) if choice.clarity > 350 else 0
-        factors = min(affordable, 12, settings.dim - 1, items // 8)
+        factors = affordable_factors(choices, most=min(settings.dim - 1, items // 8))
+    choice = clearest(choices, factors)
     if central:
         rounds, per_pass = settings.rounds or (10 if factors else 5), 1
     else:
         passes = choice.budget.steps
         per_pass = min(users, math.ceil((24 if factors else 6) / passes))
+        if passes >= enough_passes(factors) and not choice.sample_size:
+            per_pass = 1
         rounds, per_pass = _passes(settings, users, passes, per_pass)
-    curvature_share = min(0.35, max(0.03, 0.2 * (133 / max(choice.clarity, 1)) ** 0.45))
+    # Unless everyone is in each round, the curvature is heard from only some of the users.
+    clarity = choice.clarity if rate == per_pass == 1 else choice.net_clarity(factors)
+    curvature_share = min(0.35, max(0.03, 0.2 * (133 / max(clarity, 1)) ** 0.45))
     return {
         "budget": Budget.of(settings, math.ceil(rounds / per_pass), delta, rate),
         "rounds": rounds,
@@ -131,13 +119,16 @@ def _train_selected(
         "factors": factors,
         "trains_weights": factors > 0,
         "curvature_rounds": 0.0 if choice.sample_size else curvature_share * rounds,
+        "tells_history": choice.whole_in_l1,
     }
 
 
 def _upload_choices(settings: TrainConfig) -> list[int]:
-    if settings.uploads or settings.noise_multiplier is not None:
+    """With a given noise each further upload would add to epsilon, unless there is no noise."""
+    if settings.uploads or settings.noise_multiplier:
         return [settings.uploads or 1]
-    most = min(1 + (settings.epsilon or DEFAULT_EPSILON) / 4, settings.rounds or math.inf)
+    epsilon = math.inf if settings.noise_multiplier == 0 else settings.epsilon or DEFAULT_EPSILON
+    most = min(1 + epsilon / 4, settings.rounds or math.inf)
     return [count for count in _UPLOAD_CHOICES if count <= most]
 
 
@@ -150,27 +141,3 @@ def _shapes(settings: TrainConfig) -> tuple[bool, bool]:
     if not (whole or sampled):
         raise InputError(f"option upload={wanted}: privacy={settings.privacy} cannot carry it")
     return whole, sampled
-
-
-def _choices(settings: TrainConfig, budget: Budget, users: int, items: int) -> list[_Choice]:
-    whole, sampled = _shapes(settings)
-    density = typical_history(items) / items
-    typical = min(0.5, _SKEW * density)
-    uploads = users * budget.sample_rate
-    choices = []
-    if whole:
-        share = typical / typical_history(items) ** (1 / budget.norm)
-        variance = max(budget.noise_variance(users, 2 * items), 1e-12)
-        choices.append(_Choice(budget, 0, budget.steps * (uploads * share) ** 2 / variance))
-    if sampled and isinstance(mechanism := budget.mechanism, SignMechanism):
-        most = min(items, math.ceil(_MOST_RATED_IN_SAMPLE / density), _LONGEST_SAMPLE)
-        sizes = np.unique(np.geomspace(1, most, 24).round().astype(int)).tolist()
-        for size in [min(settings.sample_size, items)] if settings.sample_size else sizes:
-            chosen = typical / (1 + size * density)
-            heard = mechanism.sign_clarity(max(budget.noise_multiplier, 1e-3), size)
-            information = 1 / (1 / chosen + 1 / (chosen**2 * heard))
-            # The largest of several errors says more than one at random.
-            sharper = 1 + 0.15 * math.log1p(size * density)
-            offers = budget.steps * uploads * size / items
-            choices.append(_Choice(budget, size, offers * information * sharper))
-    return choices

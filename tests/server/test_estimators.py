@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from server.popularity import Popularity
-from server.shrinkage import shrink
+from server.shrinkage import Prior, shrink
 
 
 def test_shrinkage_comes_close_to_the_posterior_that_knows_the_truth():
@@ -13,12 +13,13 @@ def test_shrinkage_comes_close_to_the_posterior_that_knows_the_truth():
     precision = random.uniform(1, 30, 4000)
     values = truth + random.normal(size=4000) / np.sqrt(precision)
     oracle = prior + (values - prior) * precision / (precision + 0.3**-2)
-    found = shrink(values, precision, design, np.ones(2), usual_spread=0.5, doubt=1)
+    found = shrink(values, precision, design, Prior(np.ones((1, 2)), spread=0.5, doubt=1))
     assert np.abs(found - oracle).max() < 0.04
 
 
 def test_with_no_evidence_shrinkage_returns_zero():
-    assert not shrink(np.full(5, 1e6), np.zeros(5), np.ones((5, 1)), np.ones(1), 0.3, 1).any()
+    prior = Prior(np.ones((1, 1)), spread=0.3, doubt=1)
+    assert not shrink(np.full(5, 1e6), np.zeros(5), np.ones((5, 1)), prior).any()
 
 
 def test_popularity_is_recovered_from_choices():
@@ -31,5 +32,5 @@ def test_popularity_is_recovered_from_choices():
         odds = np.column_stack([truth[offered], np.ones(3000)])
         kept = np.argmax(np.log(odds) + random.gumbel(size=odds.shape), axis=1)
         popularity.hear_choices(state, offered, (np.arange(6) == kept[:, None]).astype(float))
-        popularity.update(state, steps=4)
+        popularity.update(state, iterations=4, one_rater=1e-4)
     assert state["popularity"] == pytest.approx(truth, rel=0.35)
