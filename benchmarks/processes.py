@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.section import ROOT
-
 HEAVY = {"torch", "ray"}
 
 
@@ -45,25 +43,20 @@ def heavy_imports(*arguments: object) -> set[str]:
 def flwr_run(task: str, values: dict[str, Any]) -> None:
     """`flwr run` from a cold start, on a SuperLink of its own that calls nothing outside."""
     from simulations.engines.bundle import build_app
-    from simulations.engines.launcher import federation_config, private_environment
+    from simulations.engines.launcher import DEFAULT_NODES
     from simulations.engines.tasks import settings_class
 
     settings = settings_class(task).build(values)
-    # A long folder name would not leave room for Ray's sockets.
-    with tempfile.TemporaryDirectory(dir="/tmp") as name:
-        home, supervisor = Path(name), ROOT / "simulations/engines/supervisor.py"
-        (home / "ray_bootstrap_config.yaml").write_text("{}")  # Or Ray probes for cloud metadata.
-        build_app(home / "app", settings, "simulations.app:app", extra={"task": task})
-        with subprocess.Popen(
-            [sys.executable, "-P", supervisor, home, federation_config(settings)],
-            cwd=home,
-            env=private_environment(home),
-            stdin=subprocess.PIPE,
+    federation = f"num-supernodes={settings.nodes or DEFAULT_NODES} client-resources-num-cpus=1"
+    command = [sys.executable, "-P", "-m", "simulations.engines.local_only", "flwr", "run", "app"]
+    with tempfile.TemporaryDirectory() as folder:
+        build_app(Path(folder, "app"), settings, "simulations.app:app", extra={"task": task})
+        log = subprocess.run(
+            [*command, "--stream", "--federation-config", federation],
+            cwd=folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-        ) as process:
-            log = "".join(process.stdout or ())
-            process.wait()  # Closing its input first would tell it that we are gone.
+        ).stdout
     if not (Path(values["out"]) / "summary.json").exists():
         raise RuntimeError(f"flwr run left no finished run:\n{log[-3000:]}")
