@@ -80,6 +80,11 @@ class ReadSettings(Settings):
         """What holds for columns that have no names for an option to choose from."""
         return ReadSettings(time_column="none" if self.time_column == "none" else None)
 
+    @field_validator("unrated", "drop_columns", "public_columns", "tag_columns", mode="before")
+    @classmethod
+    def _join_list(cls, given: object) -> object:
+        return ",".join(map(str, given)) or None if isinstance(given, list | tuple) else given
+
     @field_validator("unrated")
     @classmethod
     def _check_unrated(cls, unrated: str | None) -> str | None:

@@ -1,5 +1,6 @@
 """From a sheet's cells to ids and numbers. Each distinct value is worked on once."""
 
+import re
 import unicodedata
 from contextlib import suppress
 from typing import Any
@@ -50,11 +51,19 @@ def read_distinct(sheet: Sheet, column: Column) -> tuple[Ints, list[str]]:
 def read_ids(sheet: Sheet, role: str) -> tuple[Ints, Texts]:
     """Each row's position among a column's sorted ids, and those ids."""
     codes, texts = read_distinct(sheet, sheet[role])
+    if sheet.reader_version > 1:
+        texts = [_from_numpy(text) if len(text) == 24 else text for text in texts]
     order, ids = pd.factorize(pd.Index(texts, dtype="str"), sort=True)
     codes = order[codes]
     if ids[0] == "":
         raise sheet.error(sheet[role], codes == 0, f"where the {role} id belongs")
     return codes, np.asarray(ids, object)
+
+
+def _from_numpy(text: str) -> str:
+    """NumPy's savetxt writes the id 1 as 1.000000000000000000e+00."""
+    is_whole = re.fullmatch(r"\d\.\d{18}e\+(0\d|1[0-4])", text) and float(text).is_integer()
+    return str(int(float(text))) if is_whole else text
 
 
 def read_id_column(sheet: Sheet, role: str) -> Texts:

@@ -76,20 +76,23 @@ def _unrated_mark(values: Floats, low: float, high: float) -> float | None:
             return low
     if high in (99, 255, 999, 9999):
         next_highest = values.max(where=values < high, initial=low)
-        if next_highest <= high / 4.5 and np.count_nonzero(values == high) > 1:
+        if next_highest <= (high / 4.5 if np.count_nonzero(values == high) > 1 else 10):
             return high
     if low == 0 and high > 1:
-        zeros, lowest = (np.count_nonzero(rows) for rows in (values == 0, values <= high / 4))
-        upper = np.count_nonzero(values > high / 2)
+        groups = values == 0, values <= high / 4, values > high / 2
+        zeros, lowest, upper = (int(np.count_nonzero(rows)) for rows in groups)
         if zeros > max(len(values) / 5, 3 * (lowest - zeros)) and 2 * upper > len(values) - zeros:
             return low
     return None
 
 
 def _are_counts(values: Floats, low: float, high: float) -> bool:
-    """Counts crowd at the bottom of a long range."""
-    if low < 0 or high <= 5:
+    """Counts crowd at the bottom of their range."""
+    if low < 0 or high < 3:
         return False
+    if high <= 5:  # Stars are hardly ever mostly 1, with fewer at each step.
+        ones, twos, top = (int(np.count_nonzero(values == level)) for level in (1, 2, high))
+        return low == 1 and ones > 0.6 * len(values) >= 12 and twos > top
     if high >= 1e7:
         return True
     return bool(2 * np.count_nonzero(values <= high / 5) > len(values))

@@ -24,7 +24,7 @@ from common.data.lists import are_lists, read_lists
 from common.data.matrix import is_bare_matrix
 from common.data.separators import find_separator, is_evident, separator_name
 from common.data.sheet import Heading, Sheet
-from common.data.unnamed import could_be_lists
+from common.data.unnamed import WIDEST_UNNAMED, could_be_lists, holds_levels
 from common.data.witnesses import witnesses
 from common.errors import InputError
 
@@ -38,7 +38,7 @@ def read_delimited(
     name, blocks = str(file), read_blocks(file, encoding)
     first = next(blocks)
     lines = [line.decode() for line in first.text.split(b"\n", _SAMPLE_LINES)[:-1]]
-    if kind.has_pairs and netflix.has_groups(lines):
+    if kind.has_pairs and netflix.first_group(lines) is not None:
         return netflix.read_groups(file, encoding, lines, kind, options)
     if kind is ITEMS and options.reader_version > 1 and netflix.are_title_lines(lines):
         return netflix.read_titles(file, encoding)
@@ -49,8 +49,11 @@ def read_delimited(
     may_be_lists = kind.has_pairs and kind is not PREDICTIONS and not layout.columns
     may_be_lists = may_be_lists and find_header(rows, kind, options) is None
     if may_be_lists and are_lists(lines, options):
-        if is_bare_matrix(filled):
-            raise InputError(f"{name} is a user-by-item matrix, not lists: give --columns matrix")
+        if is_bare_matrix(filled) or (len(filled[0]) > WIDEST_UNNAMED and holds_levels(filled)):
+            raise InputError(
+                f"{name} is a user-by-item matrix, not lists: give --columns matrix, or "
+                "user,matrix if each line starts with its user's id"
+            )
         return read_lists(file, encoding, options)
     heading = find_heading(f"{name}, line", rows, kind, options, layout)
     types = dict.fromkeys(heading.wanted(kind), TEXT)

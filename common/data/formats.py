@@ -89,6 +89,7 @@ def _is_matrix_over_its_index(frame: pd.DataFrame, kind: Kind, options: ReadSett
 
 def _in_rows(sheet: Sheet, options: ReadSettings) -> Sheet:
     check_heading(sheet)
+    sheet.reader_version = options.reader_version
     return sheet if sheet.heading.matrix is None else unfold(sheet, options)
 
 

@@ -163,8 +163,8 @@ def _read_feature(
         return [["1"] if flag > 0 else [] for flag in read_numbers(sheet, column, options)]
     is_category = is_chosen or name.endswith("id") or ":token" in header
     holds_codes = is_category or re.fullmatch(rf".*ids|{_LISTS_OF_TAGS}", name)
-    holds_codes = holds_codes or options.reader_version == 1
-    if not holds_codes and (vectors := read_vectors(sheet, column, header, _UNKNOWN)) is not None:
+    may_be_vectors = not holds_codes and options.reader_version > 1
+    if may_be_vectors and (vectors := read_vectors(sheet, column, header, _UNKNOWN)) is not None:
         return vectors
     if not is_category and (numbers := _read_quantities(sheet, column, options)) is not None:
         return numbers

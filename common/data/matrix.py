@@ -22,12 +22,11 @@ from common.data.columns import (
     shape_of,
 )
 from common.data.sheet import Column, Heading, Sheet, is_blank
-from common.data.unnamed import WIDEST_UNNAMED
+from common.data.unnamed import MOST_LEVELS, WIDEST_UNNAMED
 from common.errors import InputError
 
 _EMPTY = r"(?i)\s*(nan?|n/a|null|none|\?|-|)\s*"
 _ZERO = r"\s*0+([.,]0*)?([eE]\+0+)?\s*"
-_MOST_LEVELS = 25
 NUMBERED_USERS = (
     "its users are numbered by their place in the matrix, so each one's id depends on the others "
     "(add a column of the users' ids)"
@@ -76,7 +75,7 @@ def is_bare_matrix(rows: Sequence[Row]) -> bool:
     ):
         return False
     cells = Counter(cell for row in rows for cell in row[2:])
-    if len(cells) > _MOST_LEVELS or not {cell for row in rows for cell in row[:2]} <= {*cells}:
+    if len(cells) > MOST_LEVELS or not {cell for row in rows for cell in row[:2]} <= {*cells}:
         return False
     # A table's first two columns name each pair once.
     return _has_gaps(cells) and len({tuple(row[:2]) for row in rows}) < len(rows)
@@ -108,7 +107,8 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
         raise InputError(f"{sheet.name} is read as a user-by-item matrix, and has no rating")
     long = pd.concat(parts).sort_index(kind="stable")
     if options.unrated is None and zeros:
-        _require_plain_zeros(sheet.name, bool(gaps) or long[2].str.startswith("-").any(), options)
+        has_other_marks = bool(gaps or long[2].str.startswith("-").any())
+        _require_plain_zeros(sheet.name, has_other_marks, options)
     names = [
         heading.names[heading.roles[down]]
         if down in sheet and heading.written
@@ -178,7 +178,7 @@ def _evident_lead(
         return None
     has_ids = len({shape_of(name) for name in first[1:]}) == 1
     is_sparse = all(_has_gaps(Counter(column)) for column in list(zip(*below, strict=False))[1:3])
-    fits = _has_gaps(cells) and (is_sparse or (has_ids and len(cells) <= _MOST_LEVELS))
+    fits = _has_gaps(cells) and (is_sparse or (has_ids and len(cells) <= MOST_LEVELS))
     return [role] if fits and len({row[0] for row in below}) == len(below) else None
 
 
@@ -199,6 +199,9 @@ def _is_header(
     if cells and not any(is_number(cell) or cell.strip().casefold() in marks for cell in cells):
         return True
     others = {cell for row in below for cell in row[len(lead) :]}
+    counts_up = cells[:1] in (["0"], ["1"]) and len(cells) == len(first) > 2
+    if counts_up and cells == [str(int(cells[0]) + at) for at in range(len(cells))]:
+        return len(cells) > 5 or cells[-1] not in others
     are_ids = len({*cells}) == len(first) - len(lead) > 2 and all(map(str.isdigit, cells))
     if are_ids and below and 2 * len(others.intersection(cells)) <= len(cells):
         raise InputError(

@@ -13,7 +13,7 @@ from common.data.files import File, read_blocks
 from common.data.sheet import Heading, Sheet
 from common.errors import InputError
 
-BANNER = b"%%matrixmarket"
+BANNER = (b"%%matrixmarket", b"%matrixmarket")
 
 
 def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSettings) -> Sheet:
@@ -31,7 +31,9 @@ def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSetti
         limits.check_columns(name, matrix.shape[1])
         cells = pd.DataFrame(matrix if roles[0] == "user" else matrix.T)
         cells.index += 1
-        heading = Heading([str(at + 1) for at in cells.columns], {}, written=False, matrix=0)
+        heading = Heading(
+            [str(at + 1) for at in range(cells.shape[1])], {}, written=False, matrix=0
+        )
         return Sheet(name, "MatrixMarket", heading, cells, "row")
     names = [*roles, "rating" if kind.has_pairs else "weight"][: 2 if field == "pattern" else 3]
     columns = (matrix.row + 1, matrix.col + 1, matrix.data)
@@ -56,5 +58,7 @@ def _parse(name: str, text: bytes) -> tuple[Any, str]:
         if field == "complex" or not entries:
             raise ValueError("it holds no real numbers")
         return scipy.io.mmread(io.BytesIO(text)), field
+    except InputError:
+        raise
     except (ValueError, OverflowError) as error:
         raise InputError(f"{name} cannot be read as MatrixMarket: {error}") from error

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from common.config.reading import ReadSettings
-from common.data.columns import Kind, roles_by_name
+from common.data.columns import HEADER_SEARCH_ROWS, Kind, roles_by_name
 from common.data.fields import TEXT, Splitter
 from common.data.files import Block, File, read_blocks
 from common.data.layouts import NETFLIX_TITLE, Layout
@@ -14,34 +14,42 @@ from common.data.sheet import Heading, Sheet
 from common.data.unnamed import are_titles, is_time
 from common.errors import InputError
 
-_GROUP = re.compile(rb"^ *(\d+):[ ,]*\n", re.MULTILINE)
+_GROUP = re.compile(rb"^ *(\w*\d\w*):[ ,;\t]*\n", re.MULTILINE)
 
 
-def has_groups(lines: list[str]) -> bool:
-    """Whether a file starts with a line such as "7:"."""
-    first = next((line for line in lines if line.strip()), "")
-    return _GROUP.match(f"{first}\n".encode()) is not None
+def first_group(lines: list[str]) -> int | None:
+    """The position of a line such as "7:", if there is one above all the data."""
+    for at, line in enumerate(lines[:HEADER_SEARCH_ROWS]):
+        if _GROUP.match(f"{line}\n".encode()):
+            return at
+        if re.search(r"^\s*\d|\d[,;\t]|[,;\t]\s*\d", line):
+            break
+    return None
 
 
 def read_groups(
     file: File, encoding: str, lines: list[str], kind: Kind, options: ReadSettings
 ) -> Sheet:
     """Lines of user, rating and date, where the rating or the date may be left out."""
-    rows = (line.split(",") for line in lines if line.strip() and not has_groups([line]))
-    first = next(rows, None)
-    if first is None:
+    below = lines[first_group(lines) :]
+    line = next((line for line in below if line.strip() and first_group([line]) is None), None)
+    if line is None:
         raise InputError(f"{file} lists items but no users")
+    separator = next((mark for mark in "\t;," if mark in line), " " if " " in line.strip() else ",")
+    first = line.split(None if separator == " " else separator)
+    if first[0].endswith(":"):
+        raise InputError(f"{file}: remove the colons after the ids, and give --columns lists")
     is_dated = len(first) == 2 and is_time(first[1])
     names = ["item", "user", *(["time"] if is_dated else ["rating", "time"][: len(first) - 1])]
     roles = roles_by_name(str(file), names, kind, options.without_names())
     heading = Heading(names, roles, written=False, scale=(1, 5) if len(names) == 4 else None)
-    blocks = _with_items(read_blocks(file, encoding))
+    blocks = _with_items(read_blocks(file, encoding), separator.encode())
     types = dict.fromkeys(heading.wanted(kind), TEXT)
-    cells = Splitter(str(file), ",", Layout(quoted=False)).split(blocks, len(names), types)
+    cells = Splitter(str(file), separator, Layout(quoted=False)).split(blocks, len(names), types)
     return Sheet(str(file), "Netflix: lines grouped under their item", heading, cells)
 
 
-def _with_items(blocks: Iterable[Block]) -> Iterator[Block]:
+def _with_items(blocks: Iterable[Block], separator: bytes) -> Iterator[Block]:
     """Each group's lines, with its item in front of each."""
     item = b""
     for block in blocks:
@@ -49,9 +57,12 @@ def _with_items(blocks: Iterable[Block]) -> Iterator[Block]:
         parts = [item, *_GROUP.split(block.text)]
         for item, text in zip(parts[::2], parts[1::2], strict=True):
             lines = range(line + 1, line + 1 + text.count(b"\n"))
-            if text.strip():
-                prefixed = (b"\n" + text[:-1]).replace(b"\n", b"\n%s," % item) + b"\n"
-                yield Block(prefixed.replace(b"\n%s,\n" % item, b"\n\n")[1:], lines)
+            if item and text.strip():
+                start = b"\n" + item + separator
+                prefixed = (b"\n" + text[:-1]).replace(b"\n", start) + b"\n"
+                while start + b"\n" in prefixed:  # Blank lines stay blank.
+                    prefixed = prefixed.replace(start + b"\n", b"\n\n")
+                yield Block(prefixed[1:], lines)
             line = lines.stop
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from common.config.reading import ReadSettings
-from common.data.columns import HEADER_SEARCH_ROWS, Kind, find_header, names_required
+from common.data.columns import HEADER_SEARCH_ROWS, Kind, Row, find_header, names_required
 from common.data.fields import Splitter
 from common.data.layouts import Layout
 
@@ -27,12 +27,17 @@ def find_separator(lines: list[str], kind: Kind, options: ReadSettings) -> str:
     if given and (kind.main or 2 * sum(given in line for line in bare) > len(bare)):
         return given
     agreed = _most_agreed(bare)
-    for separator in dict.fromkeys([agreed, *usual]) if kind.required > 1 else ():
+
+    def header_under(separator: str) -> Row:
         rows = Splitter("", separator, Layout()).sample(lines[:HEADER_SEARCH_ROWS])
         header = find_header(rows, kind, options)
-        if header is not None and names_required(rows[header], kind, options):
-            return separator
-    return agreed
+        return [] if header is None else rows[header]
+
+    if kind.required < 2 or len(header_under(agreed)) > 1:
+        return agreed
+    return next(
+        (mark for mark in usual if names_required(header_under(mark), kind, options)), agreed
+    )
 
 
 def is_evident(separator: str, lines: Iterable[str]) -> bool:

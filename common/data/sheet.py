@@ -59,6 +59,7 @@ class Sheet:
     unit: str = "line"
     dropped: Counter[str] = field(default_factory=Counter)
     guesses: list[str] = field(default_factory=list)
+    reader_version: int = 2
 
     def __post_init__(self, cells: pd.DataFrame) -> None:
         rows = np.flatnonzero(is_blank(cells.iloc[:, 0]))

@@ -48,7 +48,7 @@ def _figures(ratings: Ratings) -> dict[str, Floats]:
     counts = np.bincount(ratings.items, minlength=len(ratings.item_ids)).astype(np.float64)
     if ratings.values is None:
         return {"number of interactions": counts}
-    sums = np.bincount(ratings.items, ratings.values, len(counts))
+    sums = np.bincount(ratings.items, ratings.values, len(counts)).astype(np.float64)
     means = sums / np.maximum(counts, 1)
     return {"mean rating": means, "number of ratings": counts, "sum of ratings": sums}
 

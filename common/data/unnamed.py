@@ -18,6 +18,8 @@ from common.data.columns import (
 from common.errors import InputError
 
 WIDEST_UNNAMED = 4
+# The most values that a rating scale with steps has.
+MOST_LEVELS = 25
 _REVIEWER, _ASIN = re.compile(r"A[0-9A-Z]{9,}|#oc-\w+"), re.compile(r"B[0-9A-Z]{9}|\d{9}[\dX]")
 
 
@@ -37,6 +39,8 @@ def names_by_position(
     if _looks_like_names(rows, has_order=bool(names)):
         first = next(iter(kind.names))
         fix = "give --columns, as in user,item" if kind.has_pairs and not names else "add a header"
+        if kind.has_pairs and width > WIDEST_UNNAMED:
+            fix += "; if they are the items of a user-by-item matrix, give --columns matrix"
         raise InputError(
             f"{place}: cannot tell the columns of {shown(rows[0])}; if these are names, choose "
             f"with --{first}-column and the like; if they are data, {fix}"
@@ -91,6 +95,23 @@ def could_be_lists(rows: Sequence[Row]) -> bool:
     )
 
 
+def holds_levels(rows: Sequence[Row]) -> bool:
+    """Whether rows of one length repeat a few values, as a matrix does and lists do not."""
+    tails = [row[1:] for row in rows]
+    has_repeats = 2 * sum(len({*tail}) < len(tail) for tail in tails) > len(tails)
+    is_regular = len({len(tail) for tail in tails}) == 1
+    return is_regular and has_repeats and len({c for tail in tails for c in tail}) <= MOST_LEVELS
+
+
+def _may_be_narrow_matrix(rows: Sequence[Row], width: int) -> bool:
+    """Ids and ratings alike are small numbers with 0s, and pairs repeat or times are small too."""
+    columns = [{cell.strip() for cell in cells} for cells in list(zip(*rows, strict=False))[:width]]
+    if not 2 < width <= WIDEST_UNNAMED or not all("0" in c and len(c) > 1 for c in columns[:3]):
+        return False
+    are_small = all(re.fullmatch(r"\d(\.\d)?|10", cell) for column in columns for cell in column)
+    return are_small and (width > 3 or 4 * len({tuple(row[:2]) for row in rows}) <= 3 * len(rows))
+
+
 def _require_narrow(
     place: str, rows: Sequence[Row], width: int, kind: Kind, options: ReadSettings
 ) -> None:
@@ -102,11 +123,15 @@ def _require_narrow(
             f"user-by-item matrix, give --columns {min(corner, default='user')},matrix; otherwise "
             "add a header"
         )
+    if kind.has_pairs and _may_be_narrow_matrix(rows, width):
+        raise InputError(
+            f"{place}: this may be a user-by-item matrix; if so give --columns matrix, and "
+            "otherwise the order of its columns, as in --columns user,item,rating"
+        )
     if width <= (3 if kind is PREDICTIONS else WIDEST_UNNAMED):
         return
     fixes = ["give their order with --columns, as in user,item,_,rating"]
-    has_repeats = 2 * sum(len({*row[1:]}) < len(row[1:]) for row in rows) > len(rows)
-    if kind is not PREDICTIONS and could_be_lists(rows) and not has_repeats:
+    if kind is not PREDICTIONS and could_be_lists(rows) and not holds_levels(rows):
         fixes.append("if each line holds a user and that user's items, give --columns lists")
     elif kind is not PREDICTIONS and not any(is_time(cell) for cell in rows[0][1:]):
         fixes.append(
@@ -133,13 +158,11 @@ def _item_order(place: str, rows: Sequence[Row], width: int) -> list[str]:
             f"{place}: there is no id column: the first column holds values such as {first[0]!r}; "
             "start each line with its item's id"
         )
-    if others and are_titles(others[0]):
-        return ["item", "title"]
     if len(others) == 2 and are_titles(others[1]):
         years = sum(re.fullmatch(r"(1[5-9]|20)\d\d", cell) is not None for cell in others[0])
         if 2 * years > len(rows):
             return ["item", "year", "title"]
-    return ["item"]
+    return ["item", "title"] if others and are_titles(others[0]) else ["item"]
 
 
 def _are_values(cells: list[str]) -> bool:

@@ -32,6 +32,8 @@ WRITERS = {
         lambda path: DENSE.replace(0, 99).to_csv(path, header=False),
         {"columns": "_,matrix", "unrated": 99},
     ),
+    "no-ids.csv": (lambda path: DENSE.to_csv(path, index=False), {}),
+    "spaced.csv": (lambda path: path.write_text(GAPS.to_csv().replace(",", ", ")), {}),
     "pivot.xlsx": (GAPS.to_excel, {}),
     "pivot.parquet": (lambda path: GAPS.rename(columns=str).reset_index().to_parquet(path), {}),
     "sparse.mtx": (lambda path: scipy.io.mmwrite(path, scipy.sparse.coo_array(MATRIX)), {}),
@@ -49,7 +51,14 @@ def test_a_matrix_gives_its_rated_cells(tmp_path, listed, name):
     write(tmp_path / name)
     dataset = read_dataset(tmp_path / name, ReadSettings.build(options))
     assert listed(dataset) == CELLS
-    has_no_ids = name in ("whole.txt", "floats.txt", "gaps.csv", "counted.csv", "dense.mtx")
+    has_no_ids = name in (
+        "whole.txt",
+        "floats.txt",
+        "gaps.csv",
+        "counted.csv",
+        "dense.mtx",
+        "no-ids.csv",
+    )
     assert bool(dataset.ratings.unreleasable_because) == has_no_ids
 
 
@@ -66,6 +75,13 @@ def test_a_narrow_matrix_is_named_and_then_read(read, listed):
         assert sorted(row[2] for row in listed(read(text, columns="user,matrix"))) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("text", ["5 3 0 1\n4 0 1 0\n0 1 5 4\n", "0 0 1\n0 0 0\n2 1 0\n2 1 3\n"])
+def test_a_narrow_matrix_with_no_header_is_not_taken_for_a_table(read, text):
+    with pytest.raises(InputError, match="--columns matrix"):
+        read(text)
+    assert len(read(text, columns="matrix").ratings) == sum(n != "0" for n in text.split())
+
+
 def test_a_zero_that_could_be_a_rating_must_be_settled(read, listed):
     text = "user,1,2,3,4,5\na,0,,2,,\n"
     with pytest.raises(InputError, match="--unrated 0"):
@@ -78,8 +94,9 @@ def test_lists_are_not_advised_for_a_matrix_and_do_not_read_one(read):
     with pytest.raises(InputError, match="user-by-item matrix") as refusal:
         read("1 2 2 4 5\n2 3 3 1 1\n")
     assert "--columns lists" not in str(refusal.value)
-    with pytest.raises(InputError, match="matrix, not lists"):
-        read(DENSE.to_csv(sep=" ", **BARE), columns="lists")
+    for index in (False, True):
+        with pytest.raises(InputError, match="matrix, not lists"):
+            read(DENSE.to_csv(sep=" ", header=False, index=index), columns="lists")
 
 
 @pytest.mark.parametrize(
@@ -124,6 +141,11 @@ def test_netflix_ratings_belong_to_the_item_above_them(read, listed, monkeypatch
         read("".join(GROUPS) + "93,good,2005-04-11\n")
 
 
+@pytest.mark.parametrize("separator", ["\t", ";", " "])
+def test_netflix_groups_may_have_a_title_and_another_separator(read, listed, separator):
+    assert listed(read("My films\n\n" + "\n\n".join(GROUPS).replace(",", separator))) == GROUPED
+
+
 @pytest.mark.parametrize("name", ["training_set/mv_000000{}.txt", "combined_data_{}.txt"])
 def test_a_netflix_folder_is_joined_and_brings_its_titles(saved, listed, tmp_path, name):
     for number, text in enumerate(GROUPS):
@@ -147,7 +169,7 @@ def test_netflix_pairs_need_no_rating(saved, text):
 )
 def test_numpys_header_names_the_columns(tmp_path, listed, header, delimiter):
     path = tmp_path / "saved.txt"
-    np.savetxt(path, [[1, 7, 4], [2, 7, 3], [3, 8, 5]], "%d", delimiter, header=header)
+    np.savetxt(path, [[1, 7, 4], [2, 7, 3], [3, 8, 5]], delimiter=delimiter, header=header)
     assert listed(read_dataset(path, ReadSettings())) == {
         ("7", "1", 4),
         ("7", "2", 3),

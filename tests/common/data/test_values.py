@@ -29,7 +29,7 @@ def test_a_mark_for_no_rating_is_named_and_then_dropped(read, cell, mark):
 
 def test_several_marks_also_apply_to_implicit_data_and_to_data_already_read(read):
     text, options = table([4, -1, 99, 2]), ReadSettings(unrated="-1, 99")
-    assert len(read(text, unrated="-1,99", implicit=True).ratings) == 2
+    assert len(read(text, unrated=[-1, 99], implicit=True).ratings) == 2
     assert read_dataset(read(text), options).ratings.values.tolist() == [4, 2]
 
 
@@ -55,6 +55,7 @@ def test_values_that_would_train_a_wrong_model_are_refused(read, values, options
     [
         ([1, 2, 3, 1, 300], {}, "counts"),
         ([1, 2, 3, 1, 300], {"scale": "1:300"}, "counts"),
+        ([1] * 30 + [2] * 6 + [3], {}, "counts"),
         ([0.5, 1.2, 7.5, 260.1], {}, "counts"),
         ([*STARS, -1], {"scale": "-1:5"}, "--unrated -1"),
         ([*STARS, 0, 0, 0, 0, 0], {}, "--unrated 0"),
