@@ -36,7 +36,7 @@ def require_sound(
     asked = random.integers(len(features), size=len(owners))
     try:
         scores = serving.predict(Snapshot(model, parameters, features), histories, owners, asked)
-    except torch.linalg.LinAlgError as error:
+    except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
         raise RunError(DIVERGED) from error
     furthest = _FURTHEST_IF_SCORED if scored else _FURTHEST
     if not np.isfinite(scores).all() or np.median(np.abs(scores)) > furthest:

@@ -11,17 +11,14 @@ import numpy as np
 from flwr.serverapp import Grid
 
 from common.arrays import Floats, Ints
-from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.errors import RunError
 from common.integrity import reading
 from common.models import serving
 from common.models.base import Centralised, Recommender
-from common.models.layout import USER_TABLE
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.privacy.plan import Plan
-from common.release import Release
 from common.requests import what_trains
 from common.shards import Shards
 from common.versions import versions
@@ -33,7 +30,7 @@ from simulations.evaluation import Scorer, evaluate, fit_centrally
 from simulations.experiment import Experiment, Part
 from simulations.finishing import wrap_up
 from simulations.progress import Progress
-from simulations.training.designing import Setup
+from simulations.training.designing import Setup, release_of
 from simulations.training.preparing import TrainFolder
 
 _LEAST_ROUNDS_BETWEEN_VALIDATIONS = 20
@@ -77,7 +74,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
         if not _finite(summary):
             raise RunError(DIVERGED)
         with run.publishing() as draft:
-            _release(setup, experiment, parameters).save(draft)
+            release_of(setup, experiment, parameters).save(draft)
         run.finish(summary)
         wrap_up(run)
 
@@ -166,17 +163,6 @@ def _finite(entry: object) -> bool:
     if isinstance(entry, dict | list):
         return all(map(_finite, entry.values() if isinstance(entry, dict) else entry))
     return not isinstance(entry, float) or math.isfinite(entry)
-
-
-def _release(setup: Setup, experiment: Experiment, parameters: dict[str, Floats]) -> Release:
-    return Release(
-        settings=ModelSettings(**setup.settings.only(ModelSettings)),
-        parameters=parameters,
-        catalogue=experiment.catalogue.take(np.arange(experiment.released_items)),
-        scale=experiment.scale,
-        roster=experiment.user_ids[: len(parameters[USER_TABLE])],
-        statement=setup.statement,
-    )
 
 
 def _validation_rmse(
