@@ -81,8 +81,8 @@ def audit_preparation(settings: TrainConfig, dataset: Dataset, trained: Texts) -
         if settings.split_version > 1 and dataset.roster is not None:
             # A roster would hide draws that are keyed on a user's place, so try without it too.
             bare = (replace(one, roster=None) for one in (files.base, files.others["removed"]))
-            splits = (make_experiment(one, None, settings) for one in bare)
-            moved = max(moved, others_moved(*map(_trained_on, splits), user=user))
+            before, after = (_trained_on(make_experiment(one, None, settings)) for one in bare)
+            moved = max(moved, others_moved(before, after, user))
     budget = base.setup.plan.budget
     report: dict[str, Any] = {
         "others_moved": moved,

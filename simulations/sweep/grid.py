@@ -187,7 +187,8 @@ def _with_test_data(place: Trial, picking: bool) -> Trial:
 
 def _idle_notes(task: str, places: list[Trial], idle_of: IdleOf) -> list[str]:
     """One note for each setting that was changed and that no trial reads."""
-    notes, read = {}, set[str]()
+    notes: dict[str, str] = {}
+    read: set[str] = set()
     for place in places:
         idle = idle_of(task, place.values)
         read |= place.values.keys() - idle.keys()

@@ -12,7 +12,7 @@ import numpy as np
 from common.config.reading import ReadSettings
 from common.config.train import TrainConfig
 from common.config.transfer import TransferConfig
-from common.data.checks import check_ratings
+from common.data.checks import require_values
 from common.data.reader import read_dataset
 from common.data.tables import Ratings
 from common.transfer.feature_set import FeatureSet, is_feature_file
@@ -50,7 +50,7 @@ class Inputs:
 
         settings = TrainConfig.build({**self.implied, **values})
         dataset, test = read_sources(settings, self.frames)
-        check_ratings(dataset)
+        require_values(dataset.ratings, dataset.name)
         self._note(dataset.ratings)
         for side in filter(None, (dataset.items, dataset.trust)):
             content = {name: part for name, part in vars(side).items() if name in _HASHED}

@@ -31,7 +31,7 @@ from simulations.experiment import Experiment
 from simulations.splits import make_experiment
 
 FILE_SETTINGS = ("data", "test", "items", "social", "roster")
-VERSION_1 = {"split_version": 1, "public_columns": "*"}
+VERSION_1 = {"split_version": 1, "reader_version": 1, "public_columns": "*"}
 """The settings that stored runs of format version 1 had no need to name."""
 NO_ROSTER = "its roster was read off the ratings, so it shows who has any (give --roster)"
 IN_MEMORY = "<in memory>"
@@ -75,6 +75,8 @@ def read_sources(
             raise InputError(f"the run's {key} was a frame in memory: pass it again")
     data, test = sources.pop("data"), sources.pop("test")
     dataset = read_dataset(data, settings, **sources)
+    if settings.reader_version > 1:  # Version 1 trained on any values.
+        check_ratings(dataset)
     return dataset, None if test is None else read_ratings(test, settings)
 
 
@@ -96,10 +98,7 @@ def design(
     `seed` fixes the public draws of an unseeded run, and not its noise.
     """
     local_mechanism(settings.privacy)  # A bad name is refused before any download.
-    dataset, test = read_sources(settings, frames)
-    check_ratings(dataset)
-    experiment = make_experiment(dataset, test, settings)
-    del dataset, test  # The experiment has its own copy of the rows.
+    experiment = read_experiment(settings, frames)
     has_graph = len(experiment.rows.trusters) > 0
     if settings.neighbours == "graph" and not has_graph:
         raise InputError("option neighbours='graph' needs trust edges: give --social")

@@ -19,6 +19,7 @@ def test_the_tutorial_runs_and_leaves_what_it_names(
 ):
     monkeypatch.chdir(tmp_path)
     small_frame.to_csv("ratings.csv", index=False)
+    Path("users.txt").write_text("\n".join(small_data.roster))
     genres = ["|".join(tag.partition("=")[2] for tag in tags) for tags in small_data.items.tags]
     pd.DataFrame({"item": small_data.items.ids, "genres": genres}).to_csv("items.csv", index=False)
     commands = [shlex.split(block.replace("\\\n", "")) for block in blocks("sh")]
