@@ -93,19 +93,19 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
     else:
         ids = _numbered(sheet)
     drops_zeros = options.unrated is None or 0 in options.unrated_numbers()
-    parts, total, zeros, gaps = [], 0, 0, 0
-    for at in range(lead, len(heading.names)):
-        cells = sheet.columns[at].astype("str").fillna("")
-        is_empty, is_zero = (cells.str.fullmatch(mark).to_numpy(bool) for mark in (_EMPTY, _ZERO))
-        keep = ~is_empty & ~(is_zero & drops_zeros)
-        if heading.names[at].strip() or keep.any():  # Not what follows a closing separator.
-            zeros, gaps = zeros + int(is_zero.sum()), gaps + int(is_empty.sum())
-        total += int(keep.sum())
-        limits.check_rows(sheet.name, total)
-        parts.append(pd.DataFrame({0: ids[keep], 1: heading.names[at], 2: cells[keep]}))
-    if not total:
+    columns = [at for at in range(lead, len(heading.names)) if _is_in_use(sheet, at)]
+    cells = pd.concat([sheet.columns[at].astype("str") for at in columns or [0]], ignore_index=True)
+    codes, texts = pd.factorize(cells.fillna(""))
+    is_empty, is_zero = (np.asarray(texts.str.fullmatch(mark))[codes] for mark in (_EMPTY, _ZERO))
+    zeros, gaps = int(is_zero.sum()), int(is_empty.sum())
+    keep = (~is_empty & ~(is_zero & drops_zeros)).reshape(-1, sheet.rows)
+    if not columns or not keep.any():
         raise InputError(f"{sheet.name} is read as a user-by-item matrix, and has no rating")
-    long = pd.concat(parts).sort_index(kind="stable")
+    limits.check_rows(sheet.name, int(keep.sum()))
+    line, column = np.nonzero(keep.T)
+    across_ids = pd.array([heading.names[at] for at in columns], dtype="str")
+    rated = ids.array[line], across_ids[column], cells.array[column * sheet.rows + line]
+    long = pd.DataFrame(dict(enumerate(rated)), ids.index[line])
     if options.unrated is None and zeros:
         has_other_marks = bool(gaps or long[2].str.startswith("-").any())
         _require_plain_zeros(sheet.name, has_other_marks, options)
@@ -130,6 +130,11 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
     if "user" in numbered:
         result.guesses.append(NUMBERED_USERS)
     return result
+
+
+def _is_in_use(sheet: Sheet, at: int) -> bool:
+    """A separator that closes each line leaves a column with no name and no cells."""
+    return bool(sheet.heading.names[at].strip()) or not is_blank(sheet.columns[at]).all()
 
 
 def _numbered(sheet: Sheet) -> Column:
