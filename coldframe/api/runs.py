@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from common.consent import require_allowed
 from common.data.reader import Source
 from common.errors import InputError
 from common.given.reading import Reading
@@ -121,6 +122,7 @@ class Run:
         social: Source | None,
         options: dict[str, Any],
     ) -> Given:
+        require_allowed(self._release.settings.method)  # Before any long read.
         folder = self.path.parent if RunFolder(self.path.parent).release == self.path else self.path
         return Given(self._release, reading_of(folder, options), history, items, social)
 
