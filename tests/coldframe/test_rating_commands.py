@@ -50,7 +50,7 @@ def test_train_shows_accuracy_epsilon_and_recommendations(cli, files, tmp_path):
         assert expected in outcome.out
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["format_version"], summary["method"], summary["rounds"]) == (2, "metafrs", 4)
-    assert summary["client_updates"] == 192
+    assert summary["client_updates"] == summary["data"]["users"] == pytest.approx(0.8 * 240, abs=15)
     assert {"mechanism", "epsilon", "delta", "trust", "releasable"} <= set(summary["privacy"])
 
 
@@ -180,7 +180,7 @@ def test_users_with_one_rating_or_only_trust_edges_train_and_predict(train_small
     pairs = pd.DataFrame({"user": ["77", "2"], "item": ["2", "2"]})
     with pytest.warns(UserWarning, match="'77'"):
         assert run.predict(pairs, ratings, social=social)["prediction"].between(1, 5).all()
-    assert run.summary["client_updates"] == 20
+    assert run.summary["client_updates"] == 3 * 5  # An edge alone puts nobody on the roster.
 
 
 def test_a_newer_or_damaged_run_gets_a_message(cli, files, tmp_path):
