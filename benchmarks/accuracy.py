@@ -1,7 +1,7 @@
 """The accuracy tables of the docs: `python -m benchmarks.accuracy [TABLE]...`.
 
 COLDFRAME_DATA must hold ml-100k/, ml-1m, ml-latest-small, filmtrust/ and
-the Amazon files that FILES names. A seed also picks the split.
+the other files that FILES names. A seed also picks the split.
 """
 
 import os
@@ -16,6 +16,7 @@ import numpy as np
 
 import coldframe
 from benchmarks.section import header, row
+from benchmarks.synthetic import sparse_dataset
 from common.config.reading import ReadSettings
 from common.data.reader import read_dataset
 from common.data.tables import Dataset
@@ -24,11 +25,13 @@ Summary = dict[str, Any]
 REFERENCES = ("user-mean", "on-device", "biases")
 MECHANISMS = ("laplace", "gaussian", "privunit", "response", "central")
 EPSILONS = (0.1, 1, 4, 8, 30, 100)
-U1 = "ml-100k, u1"
+WIDE_EPSILONS = (0.1, 1, 8, 100, 1000, 10_000)
+U1, SPARSE = "ml-100k, u1", "synthetic, 200,000 items"
 FILES = {
     U1: "ml-100k/u1.base",
     "Digital Music": "amazon/Digital_Music_5.csv",
     "Toys": "amazon/Toys_and_Games_5.csv.gz",
+    "Jester": "jester/interactions.csv.gz",
 }
 ABLATIONS: dict[str, dict[str, Any]] = {
     "the default": {},
@@ -52,8 +55,11 @@ def _file(name: str) -> Path:
 
 @cache
 def _dataset(name: str) -> Dataset:
+    if name == SPARSE:
+        return sparse_dataset(users=1000, listed=200_000, draws=40)
     items = _file("ml-100k/u.item") if name == U1 else None
-    return read_dataset(_file(FILES[name]) if name in FILES else name, ReadSettings(), items=items)
+    settings = ReadSettings.build({"scale": "-10:10"} if name == "Jester" else {})
+    return read_dataset(_file(FILES[name]) if name in FILES else name, settings, items=items)
 
 
 def runs(name: str, seeds: int, **options: Any) -> list[Summary]:
@@ -132,18 +138,29 @@ def ablation() -> None:
         row(label, *(f"{value:.4f}" for value in pooled), rmse(films))
 
 
+def gaps(name: str, seeds: int, **options: Any) -> str:
+    """RMSE less that of on-device only, as if on a range of 4: one split, seeds of the noise."""
+    found, (low, high) = runs(name, seeds, split_seed=0, **options), _dataset(name).scale or (1, 5)
+    alone = mean(found, "references", "on-device", "rmse")
+    each = [(summary["metrics"]["rmse"] - alone) * 4 / (high - low) for summary in found]
+    return f"{np.mean(each):+.4f} ±{np.std(each, ddof=1):.4f}"
+
+
 def grid() -> None:
-    """RMSE less that of on-device only, on one split, over seeds of the noise."""
     header("data", "privacy", *(f"epsilon {epsilon}" for epsilon in EPSILONS))
     for name, seeds in (("ml-100k", 3), ("Toys", 2), ("ml-1m", 2)):
         for privacy in MECHANISMS:
-            cells = []
-            for epsilon in EPSILONS:
-                found = runs(name, seeds, split_seed=0, privacy=privacy, epsilon=epsilon)
-                alone = mean(found, "references", "on-device", "rmse")
-                gaps = [summary["metrics"]["rmse"] - alone for summary in found]
-                cells.append(f"{np.mean(gaps):+.4f} ±{np.std(gaps, ddof=1):.4f}")
-            row(name, privacy, *cells)
+            row(name, privacy, *(gaps(name, seeds, privacy=privacy, epsilon=e) for e in EPSILONS))
+
+
+def noise(names: tuple[str, ...] = ("ml-100k", "Jester", SPARSE)) -> None:
+    """As `grid`, from the most noise to none."""
+    header("data", "privacy", *(f"epsilon {epsilon:,}" for epsilon in WIDE_EPSILONS), "no noise")
+    levels = [*({"epsilon": epsilon} for epsilon in WIDE_EPSILONS), {"noise_multiplier": 0}]
+    for name in names:
+        seeds = 3 if name == "ml-100k" else 2
+        for privacy in MECHANISMS:
+            row(name, privacy, *(gaps(name, seeds, privacy=privacy, **level) for level in levels))
 
 
 def audits() -> None:
@@ -159,7 +176,7 @@ def audits() -> None:
 
 
 TABLES: dict[str, Callable[[], None]] = {
-    table.__name__: table for table in (budgets, others, scenarios, ablation, grid, audits)
+    table.__name__: table for table in (budgets, others, scenarios, ablation, grid, noise, audits)
 }
 
 if __name__ == "__main__":

@@ -189,7 +189,9 @@ class Posterior(Learner):
         if len(columns) < views[ITEM_TABLE].shape[1]:
             columns.append(-1)
             values = np.column_stack([values, self._popularity_column()])
-        weights = state["popularity"] / state["popularity"].mean() / BIAS_SPREAD**2
+        # The weights add up to the items' effective number, which a few popular ones make small.
+        popularity = state["popularity"]
+        weights = popularity * popularity.sum() / (popularity @ popularity) / BIAS_SPREAD**2
         spreads = np.full(self._features.shape[1], COEFFICIENT_SPREAD / 2)
         spreads[-1] = 10.0  # A new item shares whatever all the rated ones have in common.
         coefficients = regress(self._features, values, weights, spreads)

@@ -8,7 +8,7 @@ import numpy as np
 from common.arrays import Floats
 from common.privacy.plan import Plan
 from common.requests import BIAS, CURVATURE, FACTORS, HISTORY_SHARE, WEIGHTS
-from server.history import hear_brevity, mean_history
+from server.history import hear_brevity, mean_history, rated_in_sample
 from server.learner import Heard
 from server.popularity import Popularity
 from server.signs import decode, evidence
@@ -43,7 +43,9 @@ def user_information(plan: Plan, state: dict[str, Floats]) -> Floats:
     reach = history * state["popularity"] / state["popularity"].sum()
     echo = _ECHO_OF_RATERS / (1 + plan.users * reach) + _ECHO_OF_HISTORY / history
     factor = FACTOR_SLOPE**2 * reach / (1 + plan.factors**2 * echo)
-    if plan.budget.norm == 1 and not plan.sample_size:
+    if plan.sample_size:  # Asked again, a user keeps the same few largest errors.
+        reach, factor = (part / (1 + rated_in_sample(plan, state) / 2) for part in (reach, factor))
+    elif plan.budget.norm == 1:
         factor /= 2  # This norm gives the most weight to the shortest histories.
     return np.column_stack([BIAS_SLOPE**2 * reach, *[factor] * plan.factors])
 
@@ -111,7 +113,7 @@ def read_sampled(
         popularity.hear_level(state, offered, signs.chosen)
         signs = decode(plan, heard.values[on_items], state["popularity"][offered])
     # The largest of several errors says more than one at random.
-    sharpness = 0.65 + 0.35 * np.log1p(plan.sample_size * state["popularity"].mean())
+    sharpness = 0.65 + 0.35 * math.log1p(rated_in_sample(plan, state))
     popularity.hear_choices(state, offered, signs.chosen)
     popularity.update(state, iterations=4, one_rater=1 / plan.users)
 

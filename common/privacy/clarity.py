@@ -21,6 +21,9 @@ _SKEW = 2.5
 _RATING_CLARITY = 1.5
 _MOST_RATED_IN_SAMPLE = 5.0
 _LONGEST_SAMPLE = 512
+# The largest errors tell the middle of an item's range and not its mean. That puts a bias out by
+# this much for each rated item in a sample.
+_SELECTION_ERROR = 0.015
 _MOST_FACTORS = 12
 
 
@@ -40,30 +43,46 @@ class Choice:
     """As the noise leaves it, with no factors."""
     raters: float = math.inf
     """Of a typical rated item, unless `clarity` has counted them, as a sampled one has."""
+    ceiling: float = math.inf
+    """What no number of users would pass."""
 
     @property
     def whole_in_l1(self) -> bool:
         return not self.sample_size and self.budget.norm == 1
 
     def limits(self, factors: int) -> tuple[float, float]:
-        """The clarity that the noise allows, and that the number of raters allows."""
+        """The clarity that the noise allows, and that there would be without it."""
         # Columns that share an L1 norm lose by their number once more than others do.
         sharing = 1 + factors if self.whole_in_l1 else 1
         passes = min(self.budget.steps * self.budget.sample_rate, enough_passes(factors))
-        return self.clarity / sharing, _RATING_CLARITY * self.raters * passes
+        return self.clarity / sharing, min(self.ceiling, _RATING_CLARITY * self.raters * passes)
 
     def net_clarity(self, factors: int) -> float:
-        by_noise, by_raters = self.limits(factors)
-        return by_noise / (1 + by_noise / by_raters)
+        by_noise, at_best = self.limits(factors)
+        return by_noise / (1 + by_noise / at_best)
 
 
 def clearest(choices: list[Choice], factors: int) -> Choice:
     """Among near equals, fewer uploads are quicker."""
-    return max(choices, key=lambda each: each.net_clarity(factors) / each.budget.steps**0.03)
+    return max(choices, key=lambda each: each.net_clarity(factors) / each.budget.steps**0.1)
+
+
+def of_best_shape(choices: list[Choice]) -> list[Choice]:
+    """The whole uploads or the sampled ones, whichever tell biases better.
+
+    Whole ones must be twice as clear, since they also pay for the curvature.
+    """
+    whole = [each for each in choices if not each.sample_size]
+    sampled = [each for each in choices if each.sample_size]
+    best_whole, best_sampled = (
+        max((each.net_clarity(0) for each in shape), default=-1) for shape in (whole, sampled)
+    )
+    return whole if best_whole > 2 * best_sampled else sampled
 
 
 def affordable_factors(choices: list[Choice], most: int) -> int:
-    for factors in range(min(most, _MOST_FACTORS), 0, -1):
+    """A single factor is worth its rounds only where there is room for no more."""
+    for factors in range(min(most, _MOST_FACTORS), int(most > 1), -1):
         clarity = min(clearest(choices, factors).limits(factors))
         if clarity > 350 and factors <= round(1.6 * math.log2(clarity / 150)):
             return factors
@@ -91,7 +110,8 @@ def sampled_choices(budget: Budget, users: int, items: int, given: int | None) -
         # The largest of several errors says more than one at random.
         sharper = 1 + 0.15 * math.log1p(size * density)
         offers = budget.steps * users * size / items
-        choices.append(Choice(budget, size, offers * information * sharper))
+        ceiling = (_SELECTION_ERROR * size * density) ** -2
+        choices.append(Choice(budget, size, offers * information * sharper, ceiling=ceiling))
     return choices
 
 

@@ -14,6 +14,7 @@ from common.privacy.clarity import (
     affordable_factors,
     clearest,
     enough_passes,
+    of_best_shape,
     sampled_choices,
     whole_choice,
 )
@@ -95,7 +96,7 @@ def _train_selected(
     choices = [whole_choice(budget, users, items) for budget in budgets if whole]
     for budget in budgets if sampled else []:
         choices += sampled_choices(budget, users, items, settings.sample_size)
-    factors = settings.factors
+    choices, factors = of_best_shape(choices), settings.factors
     if factors is None:
         factors = affordable_factors(choices, most=min(settings.dim - 1, items // 8))
     choice = clearest(choices, factors)
