@@ -40,7 +40,7 @@ def run(options: Options) -> list[Check]:
             settings.privacy,
             users,
             rounds=3,
-            uploads=None if plan.budget.central else 3,
+            uploads=None if plan.budget.trust.samples_secretly else 3,
             **same,
         )
         with workload.rounds() as rounds:

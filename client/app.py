@@ -80,12 +80,15 @@ def identify(message: Message, context: Context) -> Message:
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    if is_deployed(context):
-        from client.deployed import answer
-    else:
-        from client.training import answer
+    from client.round import answer
 
-    return answer(message, context)
+    if is_deployed(context):
+        from client.deployed import DeployedHost
+
+        return answer(message, DeployedHost(context))
+    from client.simulated import SimulatedHost
+
+    return answer(message, SimulatedHost(context))
 
 
 @app.train("features")

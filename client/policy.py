@@ -11,7 +11,6 @@ from common.config.transfer import DomainSettings
 from common.errors import InputError
 from common.plugins import is_plugin
 from common.privacy.budget import Budget
-from common.privacy.safe_noise import SAFE_MECHANISMS
 from common.storage import write_text
 
 if TYPE_CHECKING:
@@ -100,12 +99,10 @@ class Policy(Settings):
             )
 
     def _check_protection(self, budget: Budget) -> None:
-        name = budget.privacy
-        if name == "central":
-            self._require(name, "central uploads, which leave with no noise on them")
-        elif name not in SAFE_MECHANISMS and not is_plugin(name):
-            self._require(name, f"privacy={name}, which has no guarantee on a real computer")
-        if name != "paper" and not budget.guaranteed:
+        trust = budget.trust
+        if caution := trust.caution():
+            self._require(budget.privacy, caution)
+        if trust.protects and not budget.guaranteed:
             self._require("none", "uploads with no noise")
         if budget.guaranteed and budget.noise_multiplier < self.least_noise:
             raise RefusalError(

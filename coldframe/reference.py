@@ -4,10 +4,11 @@ from pathlib import Path
 
 from common.config.base import EngineSettings, Settings
 from common.config.model import ModelSettings
+from common.config.optimiser import OptimiserSettings
 from common.config.privacy import PrivacySettings
 from common.config.reading import ReadSettings
 from common.config.sweep import SweepSettings
-from common.config.train import DataSettings, OptimiserSettings, TrainConfig
+from common.config.train import DataSettings, TrainConfig
 from common.config.transfer import TransferConfig
 from common.storage import write_text
 

@@ -19,7 +19,6 @@ def gather_features(
     grid: Grid, nodes: Mapping[str, int], settings: DomainSettings, inbox: Path, timeout: float
 ) -> None:
     """Store NAME.features in `inbox` for each source that answers."""
-    gatherer = Gatherer(nodes, timeout, inbox / "faults.json")
     paths = {node: inbox / f"{name}.features" for name, node in nodes.items()}
 
     def store(reply: Message) -> bool:
@@ -29,11 +28,12 @@ def gather_features(
             features.save(paths[reply.metadata.src_node_id])
         return fits
 
+    gatherer = Gatherer(nodes, timeout, inbox / "faults.json", store)
     for _ in range(_ATTEMPTS):
         if missing := [node for node, path in paths.items() if not path.exists()]:
             gatherer.await_nodes(grid)
             header = {"settings": settings.given()}
             messages = [Message(pack({}, header), node, "train.features") for node in missing]
-            list(gatherer.exchange(grid, messages, store))
+            list(gatherer.exchange(grid, messages))
     if not any(path.exists() for path in paths.values()):
         raise RunError("no source sent features: continue with --resume")

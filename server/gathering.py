@@ -28,9 +28,11 @@ Check = Callable[[Message], bool]
 class Gatherer:
     """`faults` counts each node's missing replies by cause, and is kept in the file `record`."""
 
-    def __init__(self, nodes: Mapping[str, int], timeout: float, record: Path) -> None:
+    def __init__(
+        self, nodes: Mapping[str, int], timeout: float, record: Path, check: Check
+    ) -> None:
         self._names = {node: name for name, node in nodes.items()}
-        self._timeout, self._record = timeout, record
+        self._timeout, self._record, self._check = timeout, record, check
         self._absent: set[int] = set()
         self._refusing: set[int] = set()
         self.faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -52,8 +54,8 @@ class Gatherer:
                 return
             time.sleep(_POLL_SECONDS)
 
-    def exchange(self, grid: Grid, messages: Iterable[Message], check: Check) -> Iterator[Message]:
-        """Yield the replies that pass `check`. Each is taken as it comes, before it expires.
+    def exchange(self, grid: Grid, messages: Iterable[Message]) -> Iterator[Message]:
+        """Yield the replies that pass the check. Each is taken as it comes, before it expires.
 
         Once every node that is online has refused, raise RunError: NothingSpentError if no node
         can have charged this exchange, which then leaves no trace in `faults`.
@@ -68,7 +70,7 @@ class Gatherer:
         spent = False
         while waiting:
             for node, (message_id, deadline) in [*waiting.items()]:
-                if (outcome := _outcome(grid, node, message_id, deadline, check)) is None:
+                if (outcome := _outcome(grid, node, message_id, deadline, self._check)) is None:
                     continue
                 del waiting[node]
                 self._refusing.discard(node)

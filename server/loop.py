@@ -39,7 +39,7 @@ class Validation:
 
 
 class RoundLoop:
-    """Keeps its checkpoint in `folder`. `answered` rounds are known to have reached the nodes."""
+    """Runs a strategy's rounds with a checkpoint. `train_federated` describes the arguments."""
 
     def __init__(
         self,
@@ -47,12 +47,16 @@ class RoundLoop:
         folder: Path,
         validation: Validation | None = None,
         answered: int = 0,
+        *,
+        repeatable: bool = False,
     ) -> None:
         if validation and validation.patience and strategy.plan.budget.guaranteed:
             raise ValueError("private data must not decide when a private run stops")
         self._strategy, self._validation = strategy, validation
         self._checkpoint, self._next_checkpoint = folder / CHECKPOINT_FILE, 0.0
         self._charges = Charges(folder)
+        # A private round that would draw fresh noise if repeated would spend the budget twice.
+        self._charged = strategy.plan.budget.guaranteed and not repeatable
         self.records: list[Record] = []
         """One for each round so far."""
         if self._checkpoint.exists():
@@ -79,11 +83,6 @@ class RoundLoop:
             report(self.records[-1])
         self._require_uploads()
         return strategy.learner.state.get("best", strategy.learner.model())
-
-    @property
-    def _charged(self) -> bool:
-        """Whether a repeated round would draw fresh noise, and so spend the budget twice."""
-        return self._strategy.plan.budget.guaranteed and self._strategy.plan.seed is None
 
     @contextmanager
     def _storing(self, number: int) -> Iterator[None]:
@@ -115,9 +114,9 @@ class RoundLoop:
             raise InputError(
                 "nothing to resume: every round was charged and then lost, so there is no model"
             )
-        # Under central the number of uploads is secret, so it must decide nothing.
+        # The size of a secret sample is secret too, so it must decide nothing.
         heard = any(record["uploads"] for record in self.records)
-        if not heard and not self._strategy.plan.budget.central:
+        if not heard and not self._strategy.plan.budget.trust.samples_secretly:
             raise RunError("no upload arrived in any round, so there is no model")
 
     def _scores(self) -> list[float]:

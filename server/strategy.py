@@ -1,5 +1,6 @@
 """The Flower strategy: it samples users, asks their nodes, and folds the replies into a step."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,15 +29,33 @@ from server.learner import Heard, Learner
 from server.posterior import Posterior
 
 _CLIP_RATE = 0.2
+_LARGEST_VALUE = 1e12  # Its square must be finite in 32 bits.
 
 
 @dataclass(frozen=True)
 class Hosting:
-    """Node ids, each user's place among them, and what else a message to a node must say."""
+    """Which node holds each user, and what else a message to a node must say."""
 
     nodes: Sequence[int]
     homes: Ints
+    """For each user, the place in `nodes` of their node."""
     header: Mapping[str, Any] = field(default_factory=dict)
+    node_headers: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    asks_everyone: bool = False
+    """Whether a node hears of a secretly sampled round in which none of its users is, as one must
+    that keeps a ledger."""
+
+    @classmethod
+    def in_blocks(cls, sizes: Mapping[int, int], header: Mapping[str, Any]) -> "Hosting":
+        """Lay the nodes' users end to end, for nodes that say only how many users they have."""
+        counts = [*sizes.values()]
+        firsts = itertools.accumulate(counts, initial=0)
+        blocks = {
+            node: {"first_user": first, "node_users": sizes[node]}
+            for node, first in zip(sizes, firsts, strict=False)
+        }
+        homes = np.repeat(np.arange(len(counts)), counts)
+        return cls([*sizes], homes, header, blocks, asks_everyone=True)
 
 
 class MetaStrategy(Strategy):
@@ -47,7 +66,7 @@ class MetaStrategy(Strategy):
     ) -> None:
         self.plan, self.hosting, self._settings = plan, hosting, settings
         self._model_settings = ModelSettings(**settings.only(ModelSettings))
-        model = build_model(settings)
+        self.model = model = build_model(settings)
         self.layout = layout = Layout.of(model, features, plan.users)
         initial = layout.initial(model, features, plan.public_seed)
         self.learner: Learner = (
@@ -81,12 +100,18 @@ class MetaStrategy(Strategy):
         if self._settings.dropout:
             draws = stream(self.plan.public_seed, "dropout", request.round).random(self.plan.users)
             users = users[draws[users] >= self._settings.dropout]
-        homes = self.hosting.homes[users]
-        self._asked = {self.hosting.nodes[home]: users[homes == home] for home in np.unique(homes)}
+        hosting, homes = self.hosting, self.hosting.homes[users]
+        everyone = hosting.asks_everyone and self.plan.budget.trust.samples_secretly
+        chosen = range(len(hosting.nodes)) if everyone else np.unique(homes).tolist()
+        self._asked = {hosting.nodes[home]: users[homes == home] for home in chosen}
         shared = {name: freeze(array) for name, array in public.items()}
-        header = {**self.hosting.header, "request": request.model_dump()}
+        header = {**hosting.header, "request": request.model_dump()}
         return [
-            Message(pack({**shared, "users": asked}, header), node, MessageType.TRAIN)
+            Message(
+                pack({**shared, "users": asked}, {**header, **hosting.node_headers.get(node, {})}),
+                node,
+                MessageType.TRAIN,
+            )
             for node, asked in self._asked.items()
         ]
 
@@ -98,7 +123,9 @@ class MetaStrategy(Strategy):
         total = np.zeros(self.sent_size, dtype=np.float32)
         senders, rows = [], []
         for reply in replies:
-            senders.append(self._asked.pop(reply.metadata.src_node_id))
+            if not len(users := self._asked.pop(reply.metadata.src_node_id)):
+                continue
+            senders.append(users)
             uploaded = unpack(reply.content)[0]["upload"]
             if self.plan.sample_size:
                 rows.append(uploaded)
@@ -108,14 +135,17 @@ class MetaStrategy(Strategy):
         if rows:
             heard = Heard(request, np.concatenate(rows), uploads, np.concatenate(senders))
             self.learner.learn(heard)
-        elif uploads or self.plan.budget.central:
+        elif uploads or self.plan.budget.trust.samples_secretly:
             self._learn_from_sum(request, total, uploads)
         return None, MetricRecord({"uploads": uploads, "clip": request.clip})
 
-    def expected_shape(self, node: int) -> tuple[int, ...]:
-        """The shape of the upload that this round awaits from a node."""
-        users = (len(self._asked[node]),) if self.plan.sample_size else ()
-        return (*users, self.sent_size)
+    def is_upload(self, reply: Message) -> bool:
+        """Tell whether a reply holds just the finite upload that is awaited from its node."""
+        arrays, header = unpack(reply.content)
+        upload, users = arrays.pop("upload"), len(self._asked[reply.metadata.src_node_id])
+        shape = (users, self.sent_size) if self.plan.sample_size else (self.sent_size,)
+        fits = upload.dtype == np.float32 and upload.shape == shape
+        return fits and not (arrays or header) and bool(np.all(np.abs(upload) <= _LARGEST_VALUE))
 
     def aggregator_noise(self, round_number: int) -> Noise:
         return self.plan.noise(round_number, "aggregator")
@@ -134,9 +164,9 @@ class MetaStrategy(Strategy):
 
     def _learn_from_sum(self, request: Request, total: Floats, uploads: int) -> None:
         plan, budget = self.plan, self.plan.budget
-        # Under central the true count is secret, so the divisor is the expected one.
+        # Where the sample is secret so is its size, and the divisor is the expected one.
         expected = plan.users * budget.sample_rate * (1 - self._settings.dropout)
-        count = expected if budget.central else uploads
+        count = expected if budget.trust.samples_secretly else uploads
         mean = plan.aggregated(total, self.aggregator_noise(request.round)) / np.float32(count)
         if plan.count_weight:
             mean, votes = mean[:-1] / np.float32(gradient_room(plan)), mean[-1] / plan.count_weight

@@ -81,10 +81,10 @@ class Transcript:
                 for user, vector in zip(node.users[places], clipped.vectors(), strict=True):
                     self.updates[node.request.round, user] = vector.numpy().astype(float)
             sent, tally = upload(node, noise, **options)
-            return sent if node.plan.budget.central else self.replayed(sent), tally
+            return sent if node.plan.budget.trust.noises_aggregate else self.replayed(sent), tally
 
         def aggregated(plan, total, noise):
-            if not plan.budget.central:
+            if not plan.budget.trust.noises_aggregate:
                 return total
             self.sums.append(total.copy())
             return self.replayed(noise.gaussian(total, plan.budget.noise_multiplier))

@@ -5,6 +5,7 @@ from typing import Any
 from common.config.privacy import BudgetSettings
 from common.errors import InputError
 from common.privacy.budget import Budget
+from common.privacy.trust import trust_class
 
 DEFAULT_DELTA = 1e-5
 
@@ -15,9 +16,10 @@ def epsilon(privacy: str = "laplace", **options: Any) -> dict[str, Any]:
     The answer has `epsilon` (None for no guarantee), `delta`, `noise_multiplier` and more.
     """
     values = {key: value for key, value in options.items() if value is not None}
+    secret = trust_class(privacy).samples_secretly
     # A server that sees who took part gains nothing from sampling, so every round may count.
-    rate = values.pop("sample_rate", None) if privacy != "central" else None
-    if privacy == "central" and "uploads" in values and "rounds" not in values:
+    rate = values.pop("sample_rate", None) if not secret else None
+    if secret and "uploads" in values and "rounds" not in values:
         values["rounds"] = values.pop("uploads")
     settings = BudgetSettings.build(values | {"privacy": privacy})
     if rate is not None:

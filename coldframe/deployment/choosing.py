@@ -13,11 +13,12 @@ import tomli_w
 from coldframe.deployment.access import hand_over
 from coldframe.deployment.settings import Profile
 from common.config.base import EngineSettings, read_config_file
-from common.config.privacy import UNPROTECTED, PrivacySettings
+from common.config.privacy import PrivacySettings
 from common.config.train import DataSettings, TrainConfig
 from common.config.transfer import TransferConfig
 from common.deployment import PUBLIC_FILE
 from common.errors import InputError
+from common.privacy.trust import trust_class
 from common.runs import RunFolder
 from common.storage import write_text
 
@@ -82,7 +83,7 @@ def over_defaults(operator: Path, values: Options) -> dict[str, Any]:
     kept = {key: value for key, value in _defaults(operator).items() if key not in values}
     kept.pop("out", None)
     yielding = sorted(kept.keys() & PrivacySettings.model_fields.keys())
-    if kept.get("privacy") not in (None, *UNPROTECTED):
+    if "privacy" in kept and trust_class(kept["privacy"]).protects:
         yielding.remove("privacy")
     for count in range(len(yielding) + 1):
         for dropped in itertools.combinations(yielding, count):

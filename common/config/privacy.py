@@ -1,13 +1,15 @@
 """Settings of the privacy plan. Whatever is left unset is chosen from public numbers."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
 from common.config.base import Settings
 
+if TYPE_CHECKING:
+    from common.privacy.trust.base import TrustModel
+
 DEFAULT_EPSILON = 8.0
-UNPROTECTED = ("none", "paper")
 
 
 class BudgetSettings(Settings):
@@ -29,8 +31,14 @@ class BudgetSettings(Settings):
     """Chance that a user is in a round, under central."""
 
     @property
+    def trust(self) -> type["TrustModel"]:
+        from common.privacy.trust import trust_class  # `--help` needs no NumPy.
+
+        return trust_class(self.privacy)
+
+    @property
     def private(self) -> bool:
-        return self.privacy not in UNPROTECTED
+        return self.trust.protects
 
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
@@ -42,12 +50,12 @@ class BudgetSettings(Settings):
             raise ValueError(f"option epsilon: privacy={self.privacy} has no guarantee to give")
         if self.privacy == "none" and self.noise_multiplier:
             raise ValueError("option noise_multiplier: privacy=none adds no noise")
-        if self.sample_rate is not None and self.privacy != "central":
+        if self.sample_rate is not None and not self.trust.samples_secretly:
             raise ValueError(
                 "option sample_rate is for central: sampling does not protect a user from a "
                 "server that sees who took part. Use uploads or cohort"
             )
-        if self.uploads is not None and self.privacy == "central":
+        if self.uploads is not None and self.trust.samples_secretly:
             raise ValueError("option uploads is for local mechanisms: use rounds and sample_rate")
         return self
 

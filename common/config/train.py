@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from common.config.base import EngineSettings, Settings
 from common.config.model import ModelSettings
+from common.config.optimiser import OptimiserSettings
 from common.config.privacy import PrivacySettings
 from common.config.reading import ReadSettings
 
@@ -50,21 +51,6 @@ class DataSettings(ReadSettings):
     """Seed of the split. Default: seed, or else 0."""
     split_version: int = Field(2, ge=1, le=2)
     """2 draws the split from hashed ids. 1 repeats the splits of Coldframe 0.1.0."""
-
-
-class OptimiserSettings(Settings):
-    """The server's step under trains=all."""
-
-    optimiser: Literal["adam", "sgd"] = "adam"
-    """How the server steps."""
-    learning_rate: float = Field(0.01, gt=0)
-    """Step size for the embedding tables: the paper's beta. Other weights take 0.3 of it."""
-    l2: float = Field(60.0, ge=0)
-    """Penalty on an embedding, against the squared error summed over all ratings."""
-    averaging: bool = True
-    """Release a running average of the weights."""
-    patience: int = Field(5, ge=1)
-    """With no guarantee and no set rounds, stop after this many validations with no gain."""
 
 
 class TrainConfig(EngineSettings, OptimiserSettings, PrivacySettings, ModelSettings, DataSettings):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from common.config.model import ModelSettings
-from common.config.train import OptimiserSettings
+from common.config.optimiser import OptimiserSettings
 from common.trainer import Schedule, Trainer
 
 _CHUNK = 4096

@@ -53,7 +53,7 @@ class Plan(BaseModel):
         return np.sort(shuffled[first:end])
 
     def draw_cohort(self, round_number: int) -> Ints:
-        """Under central, a secret Poisson sample; otherwise all who are scheduled."""
+        """Take a secret Poisson sample of those who are scheduled, at the budget's rate."""
         scheduled = self.scheduled(round_number)
         if self.budget.sample_rate == 1:
             return scheduled
@@ -64,10 +64,11 @@ class Plan(BaseModel):
         return Noise(secret_stream(self.seed, self.noise_key, round_number, party))
 
     def aggregated(self, total: Floats, noise: Noise) -> Floats:
-        """The sum of a round's uploads as the model may see it: central noises it here."""
-        if self.budget.central and self.budget.guaranteed:
-            return noise.gaussian(total, self.budget.noise_multiplier)
-        return total
+        """Return the sum of a round's uploads as the model may see it."""
+        budget = self.budget
+        if not budget.guaranteed:
+            return total
+        return budget.trust.aggregate(total, budget.noise_multiplier, noise)
 
     def statement(self, unreleasable_because: tuple[str, ...]) -> Statement:
         statement = self.budget.statement(

@@ -4,8 +4,9 @@ import hashlib
 import math
 
 from common.config.model import ModelSettings
+from common.config.optimiser import OptimiserSettings
 from common.config.privacy import DEFAULT_EPSILON
-from common.config.train import OptimiserSettings, TrainConfig
+from common.config.train import TrainConfig
 from common.errors import InputError
 from common.privacy.accounting import default_delta
 from common.privacy.budget import Budget
@@ -18,12 +19,10 @@ from common.privacy.clarity import (
     sampled_choices,
     whole_choice,
 )
-from common.privacy.mechanisms import local_mechanism
 from common.privacy.mechanisms.base import SignMechanism
-from common.privacy.mechanisms.response import Response
 from common.privacy.plan import Plan
+from common.privacy.trust import trust_model
 
-PAPER_CLIP = 0.4
 _MOST_PASSES = 60
 _UPLOAD_CHOICES = (1, 2, 3, 4, 6, 8, 12, 16)
 
@@ -35,7 +34,7 @@ def make_plan(settings: TrainConfig, users: int, items: int, size: int, public_s
         fields = _train_all(settings, users, size, delta)
     else:
         fields = _train_selected(settings, users, items, delta)
-    clip = settings.clip or (PAPER_CLIP if settings.privacy == "paper" else 1.0)
+    clip = settings.clip or settings.trust.default_clip
     fields |= {"users": users, "clip": clip, "pseudo_items": settings.pseudo_items}
     key = repr((fields, settings.only(ModelSettings), settings.only(OptimiserSettings)))
     digest = hashlib.sha256(key.encode()).hexdigest()
@@ -45,7 +44,7 @@ def make_plan(settings: TrainConfig, users: int, items: int, size: int, public_s
 
 def _train_all(settings: TrainConfig, users: int, size: int, delta: float) -> dict[str, object]:
     cohort = min(users, settings.cohort or max(128, users // 24))
-    if settings.privacy == "central":
+    if settings.trust.samples_secretly:
         rate, per_pass = settings.sample_rate or cohort / users, 1
         rounds = settings.rounds or math.ceil(10 / rate)
         budget = Budget.of(settings, rounds, delta, rate)
@@ -56,7 +55,7 @@ def _train_all(settings: TrainConfig, users: int, size: int, delta: float) -> di
         budget = Budget.of(settings, math.ceil(rounds / per_pass), delta)
         cohort = math.ceil(users / per_pass)
     _, may_sample = _shapes(settings)
-    sampled = may_sample and (settings.upload == "sampled" or settings.privacy == "response")
+    sampled = may_sample and (settings.upload == "sampled" or not _carries_whole(settings))
     fields = {"budget": budget, "rounds": rounds, "rounds_per_pass": per_pass, "trains": "all"}
     if sampled:
         if settings.adaptive_clip:
@@ -88,7 +87,7 @@ def _passes(settings: TrainConfig, users: int, passes: int, per_pass: int) -> tu
 def _train_selected(
     settings: TrainConfig, users: int, items: int, delta: float
 ) -> dict[str, object]:
-    central = settings.privacy == "central"
+    central = settings.trust.samples_secretly
     rate = settings.sample_rate or min(1.0, (settings.cohort or users) / users) if central else 1.0
     steps = [settings.rounds or PASSES_FOR_FACTORS] if central else _upload_choices(settings)
     budgets = [Budget.of(settings, count, delta, rate) for count in steps]
@@ -135,10 +134,15 @@ def _upload_choices(settings: TrainConfig) -> list[int]:
 
 def _shapes(settings: TrainConfig) -> tuple[bool, bool]:
     """Whether a whole upload, and whether a sampled one, may be chosen."""
-    mechanism = local_mechanism(settings.privacy)
+    mechanism = trust_model(settings.privacy).mechanism
     wanted = settings.upload or ("sampled" if settings.sample_size else None)
-    whole = not isinstance(mechanism, Response) and wanted != "sampled"
+    whole = _carries_whole(settings) and wanted != "sampled"
     sampled = isinstance(mechanism, SignMechanism) and wanted != "whole"
     if not (whole or sampled):
         raise InputError(f"option upload={wanted}: privacy={settings.privacy} cannot carry it")
     return whole, sampled
+
+
+def _carries_whole(settings: TrainConfig) -> bool:
+    mechanism = trust_model(settings.privacy).mechanism
+    return not isinstance(mechanism, SignMechanism) or mechanism.carries_whole

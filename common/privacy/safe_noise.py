@@ -10,8 +10,6 @@ from common.privacy.noise import Noise
 from common.privacy.plan import Plan
 
 GRID = 2.0**-40
-SAFE_MECHANISMS = ("laplace", "gaussian", "response", "central")
-"""privunit is not among them: it shapes its noise with floats that depend on the input."""
 # The accountant assumes continuous noise. This covers a step of the grid in every coordinate.
 _WIDENING = 1 + 1e-4
 _LARGEST = 2.0**22

@@ -1,7 +1,6 @@
 """What a run promises, in a form that is both stored and read aloud."""
 
 from decimal import ROUND_CEILING, Context
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -27,7 +26,7 @@ class Statement(BaseModel):
     mechanism: str
     epsilon: float | None = None
     delta: float | None = None
-    trust: Literal["local", "central", "none"] = "none"
+    trust: str = "none"
     unit: str = "one user's whole data: their ratings and outgoing trust edges"
     neighbours: str | None = None
     trusted: str | None = None

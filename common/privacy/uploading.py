@@ -7,10 +7,9 @@ import numpy as np
 import torch
 
 from common.arrays import Floats, Ints
-from common.privacy.mechanisms.base import AdditiveMechanism
 from common.privacy.noise import Noise
-from common.privacy.paper import paper_noised
 from common.privacy.plan import Plan
+from common.privacy.trust.base import ClippedUpdates, Unprotected
 from common.updates import Block, Updates
 
 # Rounding must not carry a clipped norm past the clip.
@@ -46,31 +45,54 @@ def upload(
     That is the sum of their uploads or, if these are sampled, a row for each. Under a guarantee
     it is in units of the clip, so no value of `clip` can weaken the noise.
     """
-    users, size = shape[0], plan.sent_size(shape[1])
-    tally = Tally(users)
+    budget, size = plan.budget, plan.sent_size(shape[1])
+    trust, tally = budget.trust, Tally(shape[0])
     prepared = ((places, _prepared(plan, each, clip, noise, tally)) for places, each in batches)
-    mechanism = plan.budget.mechanism if plan.budget.guaranteed else None
-    multiplier = plan.budget.noise_multiplier
-    clean: Floats
-    if plan.sample_size:
-        # Batches are ordered by length of history, which the order of the rows must not show.
-        clean = np.zeros((users, size), dtype=np.float32)
-        for places, updates in prepared:
-            clean[places] = updates.vectors().cpu().numpy()
-        sent = mechanism.randomise(clean, multiplier, noise) if mechanism else clean
-    elif mechanism is None:
-        sent = clean = _sum(prepared, size)
-    elif may_sum_noise and isinstance(mechanism, AdditiveMechanism):
-        clean = _sum(prepared, size)
-        sent = mechanism.randomise_sum(clean, users, multiplier, noise)
+    updates = _Clipped(prepared, shape[0], size, may_sum_noise)
+    if not budget.guaranteed:
+        sent = updates.rows() if plan.sample_size else updates.total()
+    elif not plan.sample_size:
+        sent = trust.privatise(updates, budget.noise_multiplier, noise)
+    elif trust.mechanism:
+        sent = trust.mechanism.randomise(updates.rows(), budget.noise_multiplier, noise)
     else:
-        clean, sent = np.zeros(size, dtype=np.float32), np.zeros(size, dtype=np.float32)
-        for vectors in _whole_vectors(prepared, size):
-            clean += vectors.sum(axis=0)
-            sent += mechanism.randomise(vectors, multiplier, noise).sum(axis=0)
-    tally.signal_energy = _energy(clean)
-    tally.noise_energy = _energy(sent - clean) if mechanism else 0.0
+        raise ValueError("a sampled upload needs a mechanism on the device")
+    tally.signal_energy = _energy(updates.clean)
+    tally.noise_energy = 0.0 if sent is updates.clean else _energy(sent - updates.clean)
     return sent.astype(np.float32, copy=False), tally
+
+
+class _Clipped(ClippedUpdates):
+    """Computes batches as they are read. `clean` is then what would be sent with no noise."""
+
+    def __init__(self, batches: Batches, users: int, size: int, may_sum_noise: bool) -> None:
+        self._batches, self.users, self.size = batches, users, size
+        self.may_sum_noise = may_sum_noise
+        self.clean: Floats = np.zeros(size, dtype=np.float32)
+
+    def total(self) -> Floats:
+        total = None
+        for _, updates in self._batches:
+            total = updates.blocks[0].values.new_zeros(self.size) if total is None else total
+            updates.add_to(total)
+        if total is not None:
+            self.clean = total.cpu().numpy()
+        return self.clean
+
+    def vectors(self) -> Iterable[Floats]:
+        step = max(1, _FLOATS_AT_ONCE // self.size)
+        for _, updates in self._batches:
+            for first in range(0, len(updates), step):
+                vectors = updates.vectors(first, step).cpu().numpy()
+                self.clean += vectors.sum(axis=0)
+                yield vectors
+
+    def rows(self) -> Floats:
+        """Return [users, size] in the cohort's order. That of the batches would show histories."""
+        self.clean = np.zeros((self.users, self.size), dtype=np.float32)
+        for places, updates in self._batches:
+            self.clean[places] = updates.vectors().cpu().numpy()
+        return self.clean
 
 
 def _prepared(plan: Plan, updates: Updates, clip: float, noise: Noise, tally: Tally) -> Updates:
@@ -78,10 +100,8 @@ def _prepared(plan: Plan, updates: Updates, clip: float, noise: Noise, tally: Ta
     if broken := int((~norms.isfinite()).sum()):
         tally.non_finite += broken
         updates, norms = updates.zeroed(~norms.isfinite()), norms.nan_to_num(0, 0, 0)
-    if plan.budget.privacy == "none":
-        return updates
-    if plan.budget.privacy == "paper":
-        updates, clipped = paper_noised(updates, clip, plan, noise)
+    if isinstance(trust := plan.budget.trust, Unprotected):
+        updates, clipped = trust.perturb(updates, clip, plan, noise)
         tally.clipped += clipped
         return updates
     tally.clipped += int((norms > clip / _MARGIN).sum())
@@ -96,21 +116,6 @@ def _prepared(plan: Plan, updates: Updates, clip: float, noise: Noise, tally: Ta
 def gradient_room(plan: Plan) -> float:
     """The norm left to the gradient by an adaptive clip's vote, which shares its vector."""
     return float((1 - plan.count_weight**plan.budget.norm) ** (1 / plan.budget.norm))
-
-
-def _sum(batches: Batches, size: int) -> Floats:
-    total = None
-    for _, updates in batches:
-        total = updates.blocks[0].values.new_zeros(size) if total is None else total
-        updates.add_to(total)
-    return np.zeros(size, dtype=np.float32) if total is None else total.cpu().numpy()
-
-
-def _whole_vectors(batches: Batches, size: int) -> Iterable[Floats]:
-    step = max(1, _FLOATS_AT_ONCE // size)
-    for _, updates in batches:
-        for first in range(0, len(updates), step):
-            yield updates.vectors(first, step).cpu().numpy()
 
 
 def _energy(values: Floats) -> float:

@@ -84,7 +84,7 @@ def lower_bound(probe: Probe, trials: int) -> dict[str, Any]:
         canary = direction * np.float32(
             probe.plan.clip * (_FAR_OUTSIDE if budget.guaranteed else 1)
         )
-        neighbour = np.zeros_like(canary) if budget.central else -canary
+        neighbour = np.zeros_like(canary) if budget.trust.assumptions.against_no_data else -canary
         scores = [
             probe.uploads(vector, drawn, (2 * number + side) * drawn) @ direction
             for side, vector in enumerate((canary, neighbour))
@@ -113,7 +113,7 @@ def noise_correlations(probe: Probe) -> dict[str, float]:
         found["resumes"] = _likeness(first, noise())
     if plan.sample_size:
         found["users"] = _likeness(*noise(users=2).swapaxes(0, 1))
-    elif not plan.budget.central:
+    elif plan.budget.mechanism:
         # Only the sum shows. Its variance is twice one user's if their noise is independent.
         found["users"] = float(np.mean(noise(users=2) ** 2) / (2 * np.mean(first**2) + 1e-30) - 1)
     return found

@@ -132,7 +132,7 @@ def _compare(base: Prepared, other: Prepared, user: str, scratch: Path) -> dict[
     return result | {
         "others": distance(roster[roster != user][:_UPLOADERS]),
         "own": own,
-        "over": own > (1 if emptied and budget.central else 2) + _ROUNDING,
+        "over": own > (budget.trust.assumptions.sensitivity if emptied else 2) + _ROUNDING,
     }
 
 

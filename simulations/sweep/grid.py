@@ -12,16 +12,18 @@ from typing import Any
 
 from common.config.base import EngineSettings
 from common.config.model import ModelSettings
+from common.config.optimiser import OptimiserSettings
 from common.config.parts import changed, idle_notice
-from common.config.privacy import UNPROTECTED, PrivacySettings
+from common.config.privacy import PrivacySettings
 from common.config.reading import ReadSettings
 from common.config.sweep import MOST_TRIALS, StudySettings
-from common.config.train import DataSettings, OptimiserSettings, TrainConfig
+from common.config.train import DataSettings, TrainConfig
 from common.config.transfer import TransferConfig
 from common.data.downloads import resolve
 from common.errors import InputError
 from common.plugins import anchored, is_plugin
-from common.privacy.mechanisms import local_mechanism
+from common.privacy.trust import trust_class, trust_model
+from common.privacy.trust.base import Unprotected
 from simulations.engines.tasks import settings_class
 from simulations.sweep.idle import IdleOf, by_settings
 
@@ -41,11 +43,7 @@ _NEED_A_GUARANTEE = {
     *("epsilon", "delta", "adaptive_clip", "clip_quantile", "trains", "factors"),
     *("upload", "sample_size", "sample_rate"),
 }
-_NOT_TAKEN = {
-    "none": _NEED_A_GUARANTEE | {"noise_multiplier", "clip", "pseudo_items"},
-    "paper": _NEED_A_GUARANTEE,
-    "central": {"uploads"},
-}
+_NEED_NOISE = {"noise_multiplier", "clip", "pseudo_items"}
 _TRAINING = {*PrivacySettings.model_fields, *OptimiserSettings.model_fields} - {"seed"}
 
 
@@ -162,8 +160,10 @@ def _applicable(task: str, values: dict[str, str]) -> dict[str, str]:
         values = values | {"privacy": "none"}
     if "privacy" not in values:
         return values
-    local_mechanism(values["privacy"])  # Refuses an unknown name.
-    dropped = _NOT_TAKEN.get(values["privacy"], {"sample_rate"})
+    trust = trust_model(values["privacy"])  # Refuses an unknown name.
+    dropped = {"uploads" if trust.samples_secretly else "sample_rate"}
+    if isinstance(trust, Unprotected):
+        dropped = _NEED_A_GUARANTEE | (set() if trust.default_noise else _NEED_NOISE)
     return {key: value for key, value in values.items() if key not in dropped}
 
 
@@ -243,4 +243,4 @@ def _named(trials: list[Trial]) -> list[Trial]:
 
 def slowest_first(trials: list[Trial]) -> list[Trial]:
     """A run with no guarantee takes many passes, and would be left running alone at the end."""
-    return sorted(trials, key=lambda trial: trial.values.get("privacy") not in UNPROTECTED)
+    return sorted(trials, key=lambda trial: trust_class(trial.values.get("privacy", "")).protects)

@@ -21,10 +21,10 @@ from common.models.layout import USER_TABLE, Layout
 from common.models.registry import build_model
 from common.plugins import is_plugin
 from common.privacy.delta import chosen_delta
-from common.privacy.mechanisms import local_mechanism
 from common.privacy.plan import Plan
 from common.privacy.planning import make_plan
 from common.privacy.statement import ORDINARY_FLOATS, SEEDED, Statement
+from common.privacy.trust import trust_model
 from common.randomness import public_seed, stream
 from common.release import Release
 from simulations.experiment import Experiment
@@ -97,7 +97,7 @@ def design(
 
     `seed` fixes the public draws of an unseeded run, and not its noise.
     """
-    local_mechanism(settings.privacy)  # A bad name is refused before any download.
+    trust_model(settings.privacy)  # A bad name is refused before any download.
     experiment = read_experiment(settings, frames)
     has_graph = len(experiment.rows.trusters) > 0
     if settings.neighbours == "graph" and not has_graph:
@@ -163,7 +163,8 @@ def _statement(plan: Plan, experiment: Experiment, layout: Layout) -> Statement:
         SEEDED: budget.guaranteed and plan.seed is not None,
         f"{unlisted:,} items of its catalogue were read off the ratings (give --items)": unlisted,
         "its scale was read off the ratings (give --scale)": not facts["scale_declared"],
-        NO_ROSTER: undeclared and (budget.central or layout.shapes[USER_TABLE][0]),
+        NO_ROSTER: undeclared
+        and (budget.trust.assumptions.against_no_data or layout.shapes[USER_TABLE][0]),
     }
     because = [reason for reason, holds in reasons.items() if holds]
     statement = plan.statement(unreleasable_because=(*because, *facts["read_off_data"]))

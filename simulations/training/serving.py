@@ -19,11 +19,11 @@ from common.models.base import Centralised, Recommender
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.privacy.plan import Plan
-from common.requests import what_trains
 from common.shards import Shards
 from common.versions import versions
 from server.divergence import DIVERGED, require_sound
-from server.loop import Record, RoundLoop, Validation
+from server.federation import Federated, train_federated
+from server.loop import Record, Validation
 from server.nodes import find_nodes
 from server.strategy import Hosting, MetaStrategy
 from simulations.evaluation import Scorer, evaluate, fit_centrally
@@ -51,9 +51,9 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
             parameters = fit_centrally(model, experiment, experiment.training_histories())
             training: dict[str, Any] = {"rounds": 0, "client_updates": 0, "curve": []}
         else:
-            parameters, untrained, training = _federate(
-                grid, run, setup, experiment, model, progress
-            )
+            federated = _federate(grid, run, setup, experiment, model, progress)
+            parameters, untrained = federated.parameters, federated.untrained
+            training = federated.summary()
         progress(1, 1, "scoring")
         scorer = Scorer(experiment, Part.TEST, experiment.device_histories())
         require_sound(model, parameters, experiment.trained_features, scored=len(scorer.values) > 0)
@@ -92,13 +92,12 @@ def _federate(
     experiment: Experiment,
     model: Recommender,
     progress: Progress,
-) -> tuple[dict[str, Floats], dict[str, Floats], dict[str, Any]]:
-    """The trained and the untrained parameters, and the summary's entries on training."""
+) -> Federated:
+    """Deal the users to the nodes, and run the rounds."""
     plan, shards = setup.plan, Shards(run.work / "shards")
     histories = experiment.training_histories()
     hosting = host(find_nodes(grid), histories, experiment.trained_features, shards, plan)
     strategy = MetaStrategy(setup.settings, plan, experiment.trained_features, hosting)
-    untrained = strategy.layout.views(strategy.learner.model().copy())
     scorer, validation = Scorer(experiment, Part.VALIDATION, histories), None
     if len(scorer.values):
         every = max(_LEAST_ROUNDS_BETWEEN_VALIDATIONS, plan.rounds_per_pass)
@@ -108,7 +107,7 @@ def _federate(
             patience=setup.settings.patience if setup.settings.stops_early else None,
         )
     answered = max((tally["round"] + 1 for tally in shards.tallies()), default=0)
-    loop, note = RoundLoop(strategy, run.work, validation, answered), ""
+    note = ""
 
     def report(record: Record) -> None:
         nonlocal note
@@ -116,17 +115,17 @@ def _federate(
             note = f"validation RMSE {record['validation_rmse']:.4f}"
         progress(record["round"], plan.rounds, note)
 
-    trained = strategy.layout.views(loop.run(grid, report))
-    training = {
-        "rounds": len(loop.records),
-        "rounds_lost": sum(record.get("lost", False) for record in loop.records),
-        "client_updates": sum(record["uploads"] for record in loop.records),
-        "trained": what_trains(plan, model, strategy.learner.shares()),
-        "bytes_per_upload": 4 * strategy.sent_size,
-        "last_shares": strategy.learner.shares().model_dump(),
-        "curve": _with_tallies(loop.records, shards, strategy),
-    }
-    return trained, untrained, training
+    federated = train_federated(
+        grid,
+        strategy,
+        run.work,
+        report,
+        validation=validation,
+        answered=answered,
+        repeatable=plan.seed is not None,
+    )
+    _add_tallies(federated.records, shards, strategy)
+    return federated
 
 
 def host(
@@ -141,22 +140,22 @@ def host(
     return Hosting(nodes, homes, {"shards": str(shards.folder), "session": secrets.token_hex(8)})
 
 
-def _with_tallies(records: list[Record], shards: Shards, strategy: MetaStrategy) -> list[Record]:
+def _add_tallies(records: list[Record], shards: Shards, strategy: MetaStrategy) -> None:
     """Add what only a simulation can know of each round, summed over its nodes."""
     totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for tally in shards.tallies():
         totals[tally["round"] + 1].update(tally)
     budget, size = strategy.plan.budget, strategy.sent_size
-    central_energy = size * budget.noise_variance(0, size) if budget.central else 0
+    server_energy = size * budget.noise_variance(0, size) * budget.trust.noises_aggregate
     for record in records:
         if (total := totals[record["round"]])["users"] and not record.get("lost"):
-            signal, noise = total["signal_energy"], total["noise_energy"] + central_energy
+            signal, noise = total["signal_energy"], total["noise_energy"] + server_energy
             ratio = math.sqrt(noise / signal) if signal else math.inf
-            measured = budget.privacy != "paper" and math.isfinite(ratio)
+            # Noise that no trust model accounts for is not in the tally.
+            measured = (budget.guaranteed or not budget.noise_multiplier) and math.isfinite(ratio)
             record["noise_to_signal"] = ratio if measured else None
             record["clipped_share"] = total["clipped"] / total["users"]
             record["non_finite"] = total["non_finite"]
-    return records
 
 
 def _finite(entry: object) -> bool:

@@ -58,7 +58,7 @@ def describe_plan(plan: Plan, trained: str, statement: Statement, data: Mapping[
             "Upload": shape,
             "Trains": trained,
         }
-        if budget.privacy != "none":
+        if budget.trust.protects or budget.noise_multiplier:
             facts["Noise"] = f"multiplier {budget.noise_multiplier:.4g}; {clip}"
     return labelled(facts | statement.facts())
 

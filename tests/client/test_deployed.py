@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from client.cohort import Cohort, NodeData
-from client.deployed import _checked_size, _SealedCohort
+from client.deployed import _checked_size
 from client.policy import Policy, RefusalError
+from client.sealed import SealedCohort
 from coldframe.deployment.compose import CHECKOUT
 from common.config.model import ModelSettings
 from common.data.histories import Histories
@@ -60,7 +61,7 @@ def perturb(arrays, weights):
 @pytest.mark.parametrize("trains", ["selected", "all"])
 def test_one_users_history_moves_no_bit_of_the_others_updates(trains, method):
     first, *others = (
-        updates(_SealedCohort, length, trains, perturb, method=method)[1:]
+        updates(SealedCohort, length, trains, perturb, method=method)[1:]
         for length in (0, 1, 8, 13, 20)
     )
     assert np.abs(first).max() > 0
@@ -83,7 +84,7 @@ def test_an_emphasis_of_another_shape_is_refused(shape):
 def test_an_honest_request_gets_the_simulations_updates(trains, sample_size, method):
     sealed, plain = (
         updates(kind, 20, trains, sample_size=sample_size, method=method)
-        for kind in (_SealedCohort, Cohort)
+        for kind in (SealedCohort, Cohort)
     )
     assert plain.any()
     np.testing.assert_allclose(sealed, plain, atol=1e-5)

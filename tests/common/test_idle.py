@@ -6,9 +6,10 @@ import pytest
 import coldframe
 from common.config import idle
 from common.config.model import ModelSettings
+from common.config.optimiser import OptimiserSettings
 from common.config.parts import IdleWarning
 from common.config.privacy import PrivacySettings
-from common.config.train import OptimiserSettings, TrainConfig
+from common.config.train import TrainConfig
 from common.data.demo import demo_dataset
 from common.errors import InputError
 from common.privacy.plan import Plan

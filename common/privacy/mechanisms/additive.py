@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from common.arrays import Floats
-from common.privacy.accounting import GaussianSteps, central_epsilon, laplace_epsilon
+from common.privacy.accounting import Event, GaussianSteps, LaplaceSteps
 from common.privacy.mechanisms.base import AdditiveMechanism, SignMechanism
 from common.privacy.noise import Noise
 
@@ -15,6 +15,7 @@ SENSITIVITY = 2.0
 
 class Laplace(AdditiveMechanism, SignMechanism):
     norm = 1
+    has_safe_sampler = True
 
     def randomise_sum(
         self, total: Floats, users: int, noise_multiplier: float, noise: Noise
@@ -27,8 +28,8 @@ class Laplace(AdditiveMechanism, SignMechanism):
     def pure_epsilon(self, noise_multiplier: float) -> float:
         return SENSITIVITY / noise_multiplier
 
-    def epsilon(self, noise_multiplier: float, uploads: int, delta: float) -> float:
-        return laplace_epsilon(self.pure_epsilon(noise_multiplier), uploads, delta)
+    def event(self, noise_multiplier: float, uploads: int, delta: float) -> Event:
+        return LaplaceSteps(self.pure_epsilon(noise_multiplier), uploads)
 
     def evidence(self, reports: Floats, noise_multiplier: float) -> tuple[Floats, Floats]:
         from_zero = np.abs(reports)
@@ -42,6 +43,8 @@ class Laplace(AdditiveMechanism, SignMechanism):
 
 
 class Gaussian(AdditiveMechanism):
+    has_safe_sampler = True
+
     def randomise_sum(
         self, total: Floats, users: int, noise_multiplier: float, noise: Noise
     ) -> Floats:
@@ -50,5 +53,5 @@ class Gaussian(AdditiveMechanism):
     def variance(self, noise_multiplier: float, size: int) -> float:
         return noise_multiplier**2
 
-    def epsilon(self, noise_multiplier: float, uploads: int, delta: float) -> float:
-        return central_epsilon([GaussianSteps(noise_multiplier / SENSITIVITY, uploads)], delta)
+    def event(self, noise_multiplier: float, uploads: int, delta: float) -> Event:
+        return GaussianSteps(noise_multiplier / SENSITIVITY, uploads)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from common.arrays import Floats
 from common.errors import InputError
-from common.privacy import accounting
+from common.privacy.accounting import Declared, Event, PureSteps
 from common.privacy.noise import Noise
 
 
@@ -17,6 +17,8 @@ class Mechanism(ABC):
 
     norm: ClassVar[int] = 2
     """Inputs are clipped in this norm: 1 or 2."""
+    has_safe_sampler: ClassVar[bool] = False
+    """Whether its guarantee survives a real computer's rounding, given a safe source of noise."""
 
     @abstractmethod
     def randomise(self, vectors: Floats, noise_multiplier: float, noise: Noise) -> Floats:
@@ -31,13 +33,33 @@ class Mechanism(ABC):
         return None
 
     def epsilon(self, noise_multiplier: float, uploads: int, delta: float) -> float:
+        """The epsilon of one user's `uploads` together."""
+        return self._pure_steps(noise_multiplier, uploads).epsilon(delta)
+
+    def event(self, noise_multiplier: float, uploads: int, delta: float) -> Event:
+        """Describe the uploads to the accountant, which takes `epsilon` on trust."""
+        pure = self.pure_epsilon(noise_multiplier)
+        total = self.epsilon(noise_multiplier, uploads, delta)
+        return Declared(total, None if pure is None else uploads * pure)
+
+    def _pure_steps(self, noise_multiplier: float, uploads: int) -> PureSteps:
         per_upload = self.pure_epsilon(noise_multiplier)
         if per_upload is None:
             raise InputError(f"{type(self).__name__} must define pure_epsilon or epsilon")
-        return accounting.pure_epsilon(per_upload, uploads, delta)
+        return PureSteps(per_upload, uploads)
 
 
-class AdditiveMechanism(Mechanism):
+class ProvedMechanism(Mechanism):
+    """A built-in randomiser, whose privacy loss the accountant knows and can compose exactly."""
+
+    def event(self, noise_multiplier: float, uploads: int, delta: float) -> Event:
+        return self._pure_steps(noise_multiplier, uploads)
+
+    def epsilon(self, noise_multiplier: float, uploads: int, delta: float) -> float:
+        return self.event(noise_multiplier, uploads, delta).epsilon(delta)
+
+
+class AdditiveMechanism(ProvedMechanism):
     """Adds noise that ignores the input, so a simulation can draw many users' noise at once."""
 
     @abstractmethod
@@ -50,8 +72,11 @@ class AdditiveMechanism(Mechanism):
         return self.randomise_sum(vectors, 1, noise_multiplier, noise)
 
 
-class SignMechanism(Mechanism):
+class SignMechanism(ProvedMechanism):
     """Can carry a sampled upload: a vector that is all zeros, or has one entry of +1 or -1."""
+
+    carries_whole: ClassVar[bool] = True
+    """Whether it can carry a whole upload too."""
 
     @abstractmethod
     def evidence(self, reports: Floats, noise_multiplier: float) -> tuple[Floats, Floats]:

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_expit, ndtri_exp
 
 from common.arrays import Floats
-from common.privacy.mechanisms.base import Mechanism
+from common.privacy.mechanisms.base import ProvedMechanism
 from common.privacy.noise import Noise
 
 
@@ -26,6 +24,9 @@ class Cap:
 @lru_cache(maxsize=256)
 def best_cap(epsilon: float) -> Cap:
     """Split epsilon between the chance's odds and the mass's, for the least variance."""
+    # SciPy is slow to import, and every check of the settings imports this module.
+    from scipy.optimize import minimize_scalar
+    from scipy.special import expit, log_expit, ndtri_exp
 
     def cap(log_odds: float) -> Cap:
         log_mass = float(log_expit(log_odds - epsilon))
@@ -39,7 +40,7 @@ def best_cap(epsilon: float) -> Cap:
     return cap(minimize_scalar(lambda odds: -cap(odds).mean, bounds=bounds, method="bounded").x)
 
 
-class PrivUnit(Mechanism):
+class PrivUnit(ProvedMechanism):
     """It has no noise scale, so the noise multiplier stands for 2 / epsilon, as with Laplace."""
 
     def pure_epsilon(self, noise_multiplier: float) -> float:
@@ -49,6 +50,8 @@ class PrivUnit(Mechanism):
         return best_cap(self.pure_epsilon(noise_multiplier)).mean ** -2
 
     def randomise(self, vectors: Floats, noise_multiplier: float, noise: Noise) -> Floats:
+        from scipy.special import ndtri_exp
+
         cap, users = best_cap(self.pure_epsilon(noise_multiplier)), len(vectors)
         directions = _rounded_to_sphere(vectors, noise)
         log_uniform = np.log1p(-noise.uniform(users))

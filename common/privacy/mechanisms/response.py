@@ -20,6 +20,8 @@ class Response(SignMechanism):
     """
 
     norm = 1
+    has_safe_sampler = True
+    carries_whole = False
 
     def pure_epsilon(self, noise_multiplier: float) -> float:
         return 2 / noise_multiplier

@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from common.privacy.budget import Budget
-from common.privacy.mechanisms import LOCAL
-from common.privacy.safe_noise import GRID, SAFE_MECHANISMS, SafeNoise, SafePlan, on_grid
+from common.privacy.mechanisms import MECHANISMS
+from common.privacy.safe_noise import GRID, SafeNoise, SafePlan, on_grid
 
 # The noise cannot be seeded, so each test is set to fail by chance about once in a billion runs.
 RARE = 1e-9
@@ -38,9 +38,9 @@ def test_summed_noise_is_refused():
         SafeNoise().laplace(np.zeros(3), 1.0, draws=2)
 
 
-@pytest.mark.parametrize("name", sorted(LOCAL.keys() & set(SAFE_MECHANISMS)))
+@pytest.mark.parametrize("name", [name for name in MECHANISMS if MECHANISMS[name].has_safe_sampler])
 def test_mechanisms_have_their_stated_variance(name):
-    mechanism = LOCAL[name]()
+    mechanism = MECHANISMS[name]()
     sent = mechanism.randomise(np.zeros((8000, 4), np.float32), 2.0, SafeNoise())
     assert sent.dtype == np.float32
     assert sent.var() == pytest.approx(mechanism.variance(2.0, 4), rel=0.08)

@@ -15,7 +15,7 @@ DELTA = 1e-5
 
 def charge(privacy, steps=1, sample_rate=1, **budget):
     made = Budget.of(BudgetSettings(privacy=privacy, **budget), steps, DELTA, sample_rate)
-    return made.statement(), made
+    return made.statement(), made.event()
 
 
 def gaussian_delta(epsilon, mu):
@@ -35,8 +35,8 @@ def test_local_and_central_gaussians_compose_to_one_gaussian():
 
 
 def test_randomised_response_composes_with_a_gaussian_as_a_binomial_mixture():
-    count, (_, budget) = 40, (one := charge("response", epsilon=0.5))
-    pure = budget.mechanism.pure_epsilon(budget.noise_multiplier)
+    count, (_, event) = 40, (one := charge("response", epsilon=0.5))
+    pure = event.per_step
     truthful = np.arange(count + 1)
     chances = stats.binom.pmf(truthful, count, 1 / (1 + math.exp(-pure)))
     losses = pure * (2 * truthful - count)

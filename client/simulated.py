@@ -1,0 +1,64 @@
+"""A simulated node: its users are a shard on the experimenter's disk."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from client.cohort import NodeData
+from client.round import Arrays, Host, claim_round
+from common.arrays import Floats
+from common.errors import DiskFullError
+from common.privacy.noise import Noise
+from common.privacy.uploading import Tally
+from common.requests import Request
+from common.shards import Shards
+
+
+class SimulatedHost(Host):
+    """Trusts the server, which is the experimenter too, to say where the data is."""
+
+    may_sum_noise = True
+
+    @property
+    def _node(self) -> int:
+        return int(self.context.node_config["partition-id"])
+
+    def authorise(self, header: Mapping[str, Any], arrays: Arrays) -> tuple[Request, NodeData]:
+        self._shards = Shards(Path(header["shards"]))
+        data = _loaded(self._shards, header["session"]).of(self._node)
+        return Request.model_validate(header["request"]), data
+
+    @contextmanager
+    def charging(self, request: Request, data: NodeData, arrays: Arrays) -> Iterator[None]:
+        claim_round(self.context, request.round)
+        yield
+
+    def noise(self, request: Request) -> Noise:
+        return request.plan.noise(request.round, self._node)
+
+    def record(self, request: Request, tally: Tally) -> None:
+        with suppress(DiskFullError):  # A round is worth more than its diagnostics.
+            self._shards.record(self._node, {"round": request.round, **asdict(tally)})
+
+
+class _Loaded:
+    """One process may play several nodes, and reads a shard when it first plays that node."""
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards = shards
+        self._features: Floats = shards.features()
+        self._nodes: dict[int, NodeData] = {}
+
+    def of(self, node: int) -> NodeData:
+        if node not in self._nodes:
+            self._nodes[node] = NodeData(self._shards.histories(node), self._features)
+        return self._nodes[node]
+
+
+@lru_cache(maxsize=1)
+def _loaded(shards: Shards, session: str) -> _Loaded:
+    """`session` tells apart two runs that used the same folder."""
+    return _Loaded(shards)

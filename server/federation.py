@@ -1,0 +1,67 @@
+"""One federated run, from its first round to its weights, for a simulation and a deployment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flwr.serverapp import Grid
+
+from common.arrays import Floats
+from common.requests import Shares, what_trains
+from server.loop import Exchange, Record, RoundLoop, Validation
+from server.nodes import exchange
+from server.strategy import MetaStrategy
+
+
+@dataclass(frozen=True)
+class Federated:
+    """The outcome of the rounds. The weights are by name, before any upload and at the end."""
+
+    untrained: dict[str, Floats]
+    parameters: dict[str, Floats]
+    records: list[Record]
+    trained: str
+    """What the run trained, in words."""
+    bytes_per_upload: int
+    last_shares: Shares
+
+    def summary(self) -> dict[str, Any]:
+        """Return the entries on training of the run's summary."""
+        return {
+            "rounds": len(self.records),
+            "rounds_lost": sum(record.get("lost", False) for record in self.records),
+            "client_updates": sum(record["uploads"] for record in self.records),
+            "trained": self.trained,
+            "bytes_per_upload": self.bytes_per_upload,
+            "last_shares": self.last_shares.model_dump(),
+            "curve": self.records,
+        }
+
+
+def train_federated(
+    grid: Grid,
+    strategy: MetaStrategy,
+    folder: Path,
+    on_round: Callable[[Record], None],
+    *,
+    send: Exchange = exchange,
+    validation: Validation | None = None,
+    answered: int = 0,
+    repeatable: bool = False,
+) -> Federated:
+    """Run the rounds that remain, keeping a checkpoint in `folder`.
+
+    Args:
+        on_round: Called with each round's record once the round is stored.
+        send: The way to the nodes.
+        answered: How many rounds are known, from elsewhere, to have reached the nodes.
+        repeatable: Whether a repeated round would send the same bytes, as under a simulation's
+            seed. Otherwise a private round is charged before it is sent, and never sent twice.
+    """
+    learner, layout = strategy.learner, strategy.layout
+    untrained = layout.views(learner.model().copy())
+    loop = RoundLoop(strategy, folder, validation, answered, repeatable=repeatable)
+    parameters = layout.views(loop.run(grid, on_round, send))
+    trained = what_trains(strategy.plan, strategy.model, shares := learner.shares())
+    return Federated(untrained, parameters, loop.records, trained, 4 * strategy.sent_size, shares)
