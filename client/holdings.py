@@ -6,7 +6,7 @@ import pandas as pd
 
 from client.owner import RATINGS_FILE
 from client.roster import ROSTER_FILE
-from common.arrays import Texts
+from common.arrays import Floats, Texts
 from common.data.catalogue import positions
 from common.data.tables import Ratings
 from common.data.writing import write_csv
@@ -24,11 +24,16 @@ def write_holdings(folder: Path, ratings: Ratings, roster: Texts, held_out: floa
     (folder / ROSTER_FILE).write_text("".join(f"{user}\n" for user in roster), encoding="utf-8")
     ratings = ratings.select((positions(ratings.user_ids, roster) >= 0)[ratings.users])
     if held_out:
-        users, items = id_hashes(ratings.user_ids, "user"), id_hashes(ratings.item_ids, "item")
-        held = hashed_uniform(users[ratings.users] ^ items[ratings.items], 0, "held out") < held_out
+        held = held_out_draws(ratings) < held_out
         write_csv(ratings_frame(ratings.select(held)), folder / TEST_FILE)
         ratings = ratings.select(~held)
     write_csv(ratings_frame(ratings), folder / RATINGS_FILE)
+
+
+def held_out_draws(ratings: Ratings) -> Floats:
+    """One draw from [0, 1) for each rating. Those with the lowest are held out."""
+    users, items = id_hashes(ratings.user_ids, "user"), id_hashes(ratings.item_ids, "item")
+    return hashed_uniform(users[ratings.users] ^ items[ratings.items], 0, "held out")
 
 
 def ratings_frame(ratings: Ratings, *, rated: bool = True) -> pd.DataFrame:

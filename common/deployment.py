@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import tomli_w
 
 from common.config.model import ModelSettings
 from common.data.catalogue import Catalogue
-from common.data.derived import looks_derived
 from common.data.features import FeatureEncoder
 from common.data.histories import Scale
 from common.errors import InputError
+from common.privacy.version_1 import encoded_columns
 from common.storage import read_arrays, write_arrays
 from common.versions import __version__
 
@@ -64,12 +63,9 @@ class Public:
         catalogue = Catalogue.from_header(json.loads(arrays["text"].tobytes()), arrays["features"])
         if "columns" in header:
             return cls(catalogue, Scale(*header["scale"]), tuple(header["columns"]))
-        tags: dict[str, list[str]] = {}  # Version 1 names its columns only in the encoder.
-        for name in (*catalogue.encoder.tag_shares, *catalogue.encoder.quantiles):
-            column, _, tag = name.partition("=")
-            tags.setdefault(column, []).append(tag)
-        derived = [name for name, values in tags.items() if looks_derived(name, pd.Series(values))]
-        return cls(catalogue, Scale(*header["scale"]), tuple(tags), tuple(derived))
+        columns = encoded_columns(catalogue.encoder)  # Version 1 names them nowhere else.
+        derived = tuple(name for name in columns if columns[name])
+        return cls(catalogue, Scale(*header["scale"]), tuple(columns), derived)
 
 
 def require_releasable(name: str, unreleasable_because: tuple[str, ...]) -> None:

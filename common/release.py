@@ -1,7 +1,7 @@
 """A trained model with its catalogue and privacy statement: all that epsilon covers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from common.errors import InputError
 from common.integrity import DamageError, reading
 from common.plugins import is_plugin
 from common.privacy.statement import Statement
+from common.privacy.version_1 import as_proved
 from common.storage import read_arrays, read_json, replacing, write_arrays, write_json
 
 MODEL_FILE = "model.safetensors"
@@ -71,9 +72,10 @@ class Release:
             statement = Statement(**stated | {key: stated[key] for key in _ALWAYS_STATED})
         settings = settings.model_copy(update={"method": beside(folder, settings.method)})
         release = cls(settings, arrays, catalogue, scale, roster, statement)
-        if "checksum" not in header:
-            release._require_consistent(folder)
-        return release
+        if "checksum" in header:
+            return release
+        release._require_consistent(folder)
+        return replace(release, statement=as_proved(statement, catalogue.encoder))
 
     def _require_consistent(self, folder: Path) -> None:
         """What can be told of files with no checksum. The features' last column is all ones."""

@@ -5,6 +5,7 @@ from decimal import ROUND_CEILING, Context
 from pydantic import BaseModel, ConfigDict
 
 SEEDED = "it was seeded, and the seed regenerates the noise"
+NO_ROSTER = "its roster was read off the ratings, so it shows who has any (give --roster)"
 ORDINARY_FLOATS = (
     "ordinary floats, as in any simulation: the proof assumes exact arithmetic. A deployment "
     "samples noise exactly"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from client.holdings import DEMO_HELD_OUT, TEST_FILE, ratings_frame, write_holdings
+from client.holdings import DEMO_HELD_OUT, TEST_FILE, held_out_draws, ratings_frame, write_holdings
 from client.owner import Owner
 from client.roster import ROSTER_FILE, pin_roster
 from common.config.reading import ReadSettings
@@ -66,12 +66,16 @@ def _audit_node(folder: Path) -> dict[str, Any]:
     owner, scale = Owner(folder), Public.load(folder).scale
     if not len(owner.ratings):
         return {"faults": []}
-    reading, frames = (
-        ReadSettings(scale=f"{scale.low!r}:{scale.high!r}"),
-        [ratings_frame(owner.ratings)],
-    )
-    if (folder / TEST_FILE).exists():
-        with suppress(InputError):  # It may have no rows.
-            frames.append(ratings_frame(read_ratings(folder / TEST_FILE, reading)))
+    reading = ReadSettings(scale=f"{scale.low!r}:{scale.high!r}")
+    frames, faults = [ratings_frame(owner.ratings)], []
+    with suppress(InputError):  # A node need not have a test, and one may have no rows.
+        tested = read_ratings(folder / TEST_FILE, reading)
+        frames.append(ratings_frame(tested))
+        if held_out_draws(tested).max() > held_out_draws(owner.ratings).min():
+            faults.append(
+                f"{folder / TEST_FILE} was not held out by hashed ids, so epsilon covers the "
+                "node's ratings.csv and not the file that it was split from"
+            )
     dataset = read_dataset(pd.concat(frames, ignore_index=True), reading)
-    return audit_holdings(replace(dataset, roster=owner.roster), owner.public)
+    report = audit_holdings(replace(dataset, roster=owner.roster), owner.public)
+    return report | {"faults": [*report["faults"], *faults]}

@@ -76,6 +76,7 @@ def audit_preparation(settings: TrainConfig, dataset: Dataset, trained: Texts) -
         found = [
             _compare(base, Prepared.of(settings, other), user, files.scratch / name)
             for name, other in files.others.items()
+            if name != "removed" or _covers_removal(base)
         ]
         moved = max(one["others_moved"] for one in found)
         if settings.split_version > 1 and dataset.roster is not None:
@@ -101,6 +102,14 @@ def audit_preparation(settings: TrainConfig, dataset: Dataset, trained: Texts) -
     return report | {
         "faults": [text for text, holds in faults.items() if holds and budget.guaranteed]
     }
+
+
+def _covers_removal(run: Prepared) -> bool:
+    """A local run on the splits of version 1 claims nothing of a user who has left the roster."""
+    trust, facts = run.setup.plan.budget.trust, run.experiment.facts
+    return (
+        facts["split_version"] > 1 or facts["roster_declared"] or trust.assumptions.against_no_data
+    )
 
 
 def _compare(base: Prepared, other: Prepared, user: str, scratch: Path) -> dict[str, Any]:

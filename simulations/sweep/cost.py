@@ -34,8 +34,9 @@ def study_cost(study: StudyFolder, task: str) -> dict[str, Any]:
 
 def _training_charges(study: StudyFolder) -> list[Charge]:
     folders = (study.path / "trials", study.abandoned)
-    paths = sorted(path for folder in folders for path in folder.glob("*/private/plan.json"))
-    plans = (read_json(path) for path in paths)
+    paths = [path for folder in folders for path in folder.glob("*/private/plan.json")]
+    distinct = {path.read_bytes(): path for path in (*paths, *study.attempts.glob("[!.]*.json"))}
+    plans = (read_json(distinct[content]) for content in sorted(distinct))
     return [
         _charge(Statement(**plan["privacy"]), Budget(**plan["plan"]["budget"])) for plan in plans
     ]
@@ -50,7 +51,8 @@ def _release_charges(study: StudyFolder) -> list[Charge]:
     """Trials that share a release pay for it once. A private one is a single Gaussian."""
     from dp_accounting import get_sigma_gaussian
 
-    paths = sorted(study.path.glob("trials/*/release/*.features"))
+    patterns = ("trials/*/release/[!.]*.features", "private/releases/[!.]*.features")
+    paths = sorted(path for pattern in patterns for path in study.path.glob(pattern))
     releases = {hash(one.vectors.tobytes()): one.privacy for one in map(FeatureSet.load, paths)}
     charges: list[Charge] = []
     for stated in releases.values():

@@ -18,6 +18,7 @@ from common.config.transfer import TransferConfig
 from common.errors import InputError, RunError
 from common.locks import exclusive
 from common.runs import RunFolder
+from common.storage import write_text
 from simulations.report.files import PAGE
 
 # All that a private release depends on, beside the source's data and the noise.
@@ -35,6 +36,11 @@ class StudyFolder(RunFolder):
     def abandoned(self) -> Path:
         """The plans of attempts that were cut short, whose uploads still count."""
         return self.private / "abandoned"
+
+    @property
+    def attempts(self) -> Path:
+        """A copy of each attempt's plan, which still counts if the trial's folder is deleted."""
+        return self.private / "attempts"
 
     @property
     def log(self) -> Path:
@@ -123,7 +129,10 @@ def _prepare_training(job: Job, settings: TrainConfig, inputs: Mapping[str, Any]
         shutil.rmtree(RunFolder(aside).work, ignore_errors=True)
     if not run.begun:
         settings = TrainConfig.build(job.implied | settings.given() | {"resume": False})
-    return prepare(settings, inputs)
+    prepare(settings, inputs)
+    plan = run.plan.read_text(encoding="utf-8")
+    write_text(job.study.attempts / f"{hashlib.sha256(plan.encode()).hexdigest()[:16]}.json", plan)
+    return run.path
 
 
 def _prepare_transfer(job: Job, settings: TransferConfig, inputs: Mapping[str, Any]) -> Path:

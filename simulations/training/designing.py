@@ -23,8 +23,9 @@ from common.plugins import is_plugin
 from common.privacy.delta import chosen_delta
 from common.privacy.plan import Plan
 from common.privacy.planning import make_plan
-from common.privacy.statement import ORDINARY_FLOATS, SEEDED, Statement
+from common.privacy.statement import NO_ROSTER, ORDINARY_FLOATS, SEEDED, Statement
 from common.privacy.trust import trust_model
+from common.privacy.version_1 import as_proved, derived_columns
 from common.randomness import public_seed, stream
 from common.release import Release
 from simulations.experiment import Experiment
@@ -33,7 +34,6 @@ from simulations.splits import make_experiment
 FILE_SETTINGS = ("data", "test", "items", "social", "roster")
 VERSION_1 = {"split_version": 1, "reader_version": 1, "public_columns": "*"}
 """The settings that stored runs of format version 1 had no need to name."""
-NO_ROSTER = "its roster was read off the ratings, so it shows who has any (give --roster)"
 IN_MEMORY = "<in memory>"
 """Stands in the settings for a frame, which has no path."""
 
@@ -47,22 +47,12 @@ class Setup:
     statement: Statement
     data: dict[str, Any]
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "statement", as_proved(self.statement, self.data))
-
     @property
     def as_read(self) -> TrainConfig:
         """The settings under which the run's files give its experiment again."""
         if "split_version" in self.data:
             return self.settings
         return TrainConfig.build(self.settings.given() | VERSION_1)
-
-
-def as_proved(statement: Statement, data: Mapping[str, Any]) -> Statement:
-    """A stored statement, less the claim of format version 1 that central needs no roster."""
-    if "split_version" in data or statement.trust != "central" or not statement.releasable:
-        return statement
-    return statement.model_copy(update={"releasable": False, "unreleasable_because": (NO_ROSTER,)})
 
 
 def read_sources(
@@ -114,18 +104,21 @@ def design(
         "users": experiment.roster,
         "items": experiment.trained_items,
     }
-    return experiment, Setup(settings, plan, _statement(plan, experiment, layout), data)
+    return experiment, Setup(settings, plan, _statement(settings, plan, experiment, layout), data)
 
 
 def release_of(setup: Setup, experiment: Experiment, parameters: dict[str, Floats]) -> Release:
     """All that a run with these parameters publishes."""
+    statement = setup.statement
+    if "split_version" not in setup.data:
+        statement = as_proved(statement, experiment.catalogue.encoder, len(experiment.user_ids))
     return Release(
         settings=ModelSettings(**setup.settings.only(ModelSettings)),
         parameters=parameters,
         catalogue=experiment.catalogue.take(np.arange(experiment.released_items)),
         scale=experiment.scale,
         roster=experiment.user_ids[: len(parameters[USER_TABLE])],
-        statement=setup.statement,
+        statement=statement,
     )
 
 
@@ -156,7 +149,9 @@ def _planned(
     return settings, layout, plan
 
 
-def _statement(plan: Plan, experiment: Experiment, layout: Layout) -> Statement:
+def _statement(
+    settings: TrainConfig, plan: Plan, experiment: Experiment, layout: Layout
+) -> Statement:
     facts, budget = experiment.facts, plan.budget
     unlisted, undeclared = facts["items_from_ratings"], not facts["roster_declared"]
     reasons = {
@@ -167,6 +162,8 @@ def _statement(plan: Plan, experiment: Experiment, layout: Layout) -> Statement:
         and (budget.trust.assumptions.against_no_data or layout.shapes[USER_TABLE][0]),
     }
     because = [reason for reason, holds in reasons.items() if holds]
+    if settings.reader_version == 1:
+        because += derived_columns(experiment.catalogue.encoder)
     statement = plan.statement(unreleasable_because=(*because, *facts["read_off_data"]))
     changes = {"item_columns": tuple(facts["item_columns"])}
     if statement.epsilon is None:

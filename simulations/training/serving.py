@@ -57,6 +57,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
         progress(1, 1, "scoring")
         scorer = Scorer(experiment, Part.TEST, experiment.device_histories())
         require_sound(model, parameters, experiment.trained_features, scored=len(scorer.values) > 0)
+        release = release_of(setup, experiment, parameters)
         summary = {
             "task": "train",
             "method": Path(setup.settings.method).name,
@@ -64,7 +65,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
             **evaluate(scorer, model, parameters, untrained),
             "validation_rmse": _validation_rmse(experiment, model, parameters),
             "example": _example(scorer, model, parameters),
-            "privacy": setup.statement.model_dump(),
+            "privacy": release.statement.model_dump(),
             "plan": setup.plan.model_dump(),
             "data": setup.data,
             "settings": run.settings(),
@@ -74,7 +75,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
         if not _finite(summary):
             raise RunError(DIVERGED)
         with run.publishing() as draft:
-            release_of(setup, experiment, parameters).save(draft)
+            release.save(draft)
         run.finish(summary)
         wrap_up(run)
 

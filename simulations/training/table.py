@@ -7,10 +7,10 @@ from typing import Any
 from common.metrics import metric_table
 from common.privacy.plan import Plan
 from common.privacy.statement import Statement
+from common.release import Release
 from common.runs import RunFolder
 from common.text import labelled, printable, table
 from simulations.evaluation import MEDIAN, MODEL
-from simulations.training.designing import as_proved
 from simulations.verdict import sentence
 
 REFERENCE_LABELS = {
@@ -35,7 +35,10 @@ def describe(folder: Path) -> str:
         facts["Untrained"] = f"{', '.join(names)}: still as they began{remedy}"
     if verdict := summary.get("federation"):
         facts["Federation"] = sentence(verdict)
-    privacy = labelled(as_proved(Statement(**summary["privacy"]), summary["data"]).facts())
+    statement = Statement(**summary["privacy"])
+    if "split_version" not in summary["data"] and RunFolder(folder).release.exists():
+        statement = Release.load(RunFolder(folder).release).statement  # As far as it is proved.
+    privacy = labelled(statement.facts())
     scores = [_scores(summary), _scenarios(summary), _rounded(summary)]
     sections = [labelled(facts), *scores, privacy, _example(summary)]
     return "\n\n".join(filter(None, sections))

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import coldframe
+from common.privacy.statement import NO_ROSTER
 from common.transfer.feature_set import FeatureSet
 from tests.coldframe.deployment.conftest import Wire
 
@@ -35,7 +36,11 @@ def predictions(run):
 
 def assert_serves(run, expected):
     np.testing.assert_allclose(predictions(run), expected["predictions"], atol=1e-4)
-    assert run.privacy.model_dump(mode="json").items() >= expected["privacy"].items()
+    stated, stored = run.privacy.model_dump(mode="json"), expected["privacy"]
+    if "sampler" not in stored and stored["trust"] == "central" and stored["releasable"]:
+        # Version 1 read a simulation's roster off the ratings, so that claim is withdrawn.
+        stored = stored | {"releasable": False, "unreleasable_because": [NO_ROSTER]}
+    assert stated.items() >= stored.items()
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -107,3 +112,11 @@ def test_a_deployment_keeps_its_ledgers_and_runs_on(answers):
     Wire(folder).operate("new", **DEPLOYED)
     spent = coldframe.ledger(folder / "node-1")["epsilon_spent"]
     np.testing.assert_allclose(spent, 6, atol=0.01)
+
+
+def test_claims_that_version_1_could_not_prove_are_withdrawn(answers, request):
+    is_proved = "v1" not in request.node.name
+    assert coldframe.train(out="killed-central", resume=True).privacy.releasable == is_proved
+    assert coldframe.train(out="killed-laplace", resume=True).privacy.releasable
+    assert ("Releasable yes" in " ".join(coldframe.load("central").describe().split())) == is_proved
+    assert bool(coldframe.audit("deployment")["faults"]) != is_proved

@@ -119,9 +119,8 @@ def test_noise_is_fresh_unless_seeded_and_a_seed_makes_it_unreleasable():
     assert not seeded.privacy.releasable
 
 
-def test_the_number_of_users_is_public_only_where_it_sets_delta():
+def test_the_default_delta_does_not_count_the_users():
     many = ratings_of({f"u{n}": [1] for n in range(20_000)})
     default, fixed = (release(many, DomainSettings(delta=d, **SMALL)).privacy for d in (None, 1e-7))
-    assert default.delta == pytest.approx(5e-6)
-    assert "number of users" in default.public[1]
+    assert (default.delta, default.public) == (1e-8, ("the settings",))
     assert (fixed.delta, fixed.public) == (1e-7, ("the settings",))

@@ -80,8 +80,8 @@ def test_a_deployment_is_audited_on_its_nodes(cli, small_frame, tmp_path, monkey
 def test_a_published_count_is_caught(small_data, monkeypatch):
     real = designing._statement
 
-    def counting(plan, experiment, layout):
-        return real(plan, experiment, layout).model_copy(
+    def counting(settings, plan, experiment, layout):
+        return real(settings, plan, experiment, layout).model_copy(
             update={"delta": 0.1 / len(experiment.rows.values)}
         )
 

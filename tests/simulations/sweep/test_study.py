@@ -221,3 +221,12 @@ def test_a_finished_sweep_can_be_audited(small_frame, tmp_path):
     assert len(list(tmp_path.glob("trials/*seed-0/private/audit.json"))) == 2
     attacks = pd.read_csv(tmp_path / "tables/attacks.csv")
     assert (attacks["epsilon at least"] <= attacks["epsilon claimed"]).tolist() == [True, True]
+
+
+def test_a_deleted_trial_is_still_charged(small_data, tmp_path):
+    options = {"privacy": "central", "epsilon": [1, 2], "reference": False, "engine": "local"}
+    before = coldframe.sweep(small_data, out=tmp_path / "study", **options).summary["cost"]["all"]
+    shutil.rmtree(tmp_path / "study" / "trials" / "central_epsilon-1_seed-0")
+    after = coldframe.sweep(small_data, out=tmp_path / "study", **options).summary["cost"]["all"]
+    assert (before["count"], after["count"]) == (2, 3)
+    assert after["epsilon"] > before["epsilon"]

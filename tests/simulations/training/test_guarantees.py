@@ -177,7 +177,7 @@ def test_empty_central_rounds_are_noised_and_charged(train_small, small_frame, m
 def test_the_test_file_cannot_move_the_model(privacy, train_small, small_frame):
     tested = np.arange(len(small_frame)) % 5 == 0
     test = small_frame[tested]
-    other = test.assign(rating=9 - test["rating"], item=test["item"].replace("i01", "unheard"))[50:]
+    other = test.assign(rating=6 - test["rating"], item=test["item"].replace("i01", "unheard"))[50:]
     options = {"privacy": privacy, "seed": 3, "dim": 4, "rounds": 4}
     first, second = (train_small(small_frame[~tested], test=t, **options) for t in (test, other))
     assert same(weights_of(first), weights_of(second))
