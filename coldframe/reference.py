@@ -1,4 +1,4 @@
-"""The settings reference. `python -m coldframe.reference` rewrites docs/settings.md."""
+"""The settings reference. `python -m coldframe.reference` rewrites docs/reference/settings.md."""
 
 from pathlib import Path
 
@@ -49,4 +49,4 @@ def page() -> str:
 
 
 if __name__ == "__main__":
-    write_text(Path("docs/settings.md"), page(), shared=True)
+    write_text(Path("docs/reference/settings.md"), page(), shared=True)

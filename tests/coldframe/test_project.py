@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_settings_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == reference.page()
+    assert (ROOT / "docs/reference/settings.md").read_text() == reference.page()
 
 
 def test_the_version_is_the_packages():
