@@ -18,7 +18,7 @@ from simulations.engines.local import LocalGrid
 from simulations.experiment import Experiment
 from simulations.training.designing import Setup, design
 from simulations.training.preparing import completed
-from simulations.training.serving import host
+from simulations.training.run import host
 
 
 @dataclass(frozen=True)

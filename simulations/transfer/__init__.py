@@ -1,7 +1,7 @@
 """The transfer task, as the engines see it."""
 
 from simulations.transfer.preparing import prepare
-from simulations.transfer.serving import serve
+from simulations.transfer.run import serve
 from simulations.transfer.table import describe
 
 __all__ = ["describe", "prepare", "serve"]
