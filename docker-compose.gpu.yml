@@ -1,4 +1,4 @@
-# Written by Coldframe. See docs/deployment.md.
+# Written by Coldframe. See docs/how-to/deploy.md.
 services:
   superlink:
     build:

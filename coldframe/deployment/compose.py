@@ -113,7 +113,7 @@ def documents(name: str, services: Mapping[str, Service]) -> dict[str, str]:
     """The text of the compose file and of its GPU override."""
     on_gpu = {key: _on_gpu(service) for key, service in services.items()}
     contents = {FILE: {"name": name, "services": dict(services)}, GPU_FILE: {"services": on_gpu}}
-    note = "# Written by Coldframe. See docs/deployment.md.\n"
+    note = "# Written by Coldframe. See docs/how-to/deploy.md.\n"
     return {
         file: note + yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)
         for file, content in contents.items()

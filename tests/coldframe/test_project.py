@@ -22,7 +22,7 @@ def test_every_public_name_resolves():
 
 
 def test_every_link_in_the_docs_leads_to_a_file_and_the_readme_lists_every_page():
-    pages, linked = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], {}
+    pages, linked = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")], {}
     for page in pages:
         targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
         linked[page] = {(page.parent / target).resolve() for target in targets}
