@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.same_model import away_from_start, cohort_of, gradients, of_every_length
 from benchmarks.section import Check, Options, at_least, header, row
 from benchmarks.workload import Rounds, Workload
-from common.models.lists import CPU_PACKING
+from common.autodiff.lists import CPU_PACKING
 
 TARGET = 3
 MOST_DIFFERENCE = 1e-5

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from common.ragged import Ragged
+from common.autodiff.ragged import Ragged
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from common.arrays import Floats, Ints
+from common.autodiff.lists import Lists
 from common.config.model import ModelSettings
 from common.data.features import principal_axes
 from common.data.histories import Histories
-from common.models.lists import Lists
 
 ONE, BIAS, EMBEDDING = 0, 1, 2
 """Where each part of an item's row begins."""

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from common.arrays import Ints
+from common.autodiff.lists import Lists
+from common.autodiff.tape import Tape
 from common.data.histories import Histories
 from common.models.base import BIAS, HeldOut, Subgraphs
 from common.models.episodes import ItemLists
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE, Layout
-from common.models.lists import Lists
 from common.models.snapshot import Snapshot
-from common.models.tape import Tape
 from common.updates import Block, Updates
 
 RATINGS_PER_LOSS = 100

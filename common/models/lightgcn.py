@@ -6,8 +6,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from common.arrays import Ints
+from common.autodiff.ragged import by_rule, weighted_sums
 from common.models.bprmf import BPRMF
-from common.ragged import by_rule, weighted_sums
 
 
 class Graph(nn.Module):

@@ -7,16 +7,16 @@ from functools import cache
 import numpy as np
 import torch
 
+from common.autodiff.lists import Lists, Table
+from common.autodiff.ragged import Ragged
+from common.autodiff.tape import Tape
 from common.config.model import ModelSettings
 from common.errors import InputError
 from common.models.base import EMBEDDING, ONE, Subgraphs
 from common.models.layers import NO_BATCH, refusing_state, seeded
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE
-from common.models.lists import Lists, Table
 from common.models.own import Model, OwnModel
-from common.models.tape import Tape
 from common.plugins import load_plugin
-from common.ragged import Ragged
 from common.randomness import stream
 
 _RESERVED = {ITEM_TABLE, USER_TABLE, ENCODER, "features"}

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from common.autodiff.lists import Lists
+from common.autodiff.padding import Padded, runs_of
 from common.models.base import EMBEDDING
-from common.models.lists import Lists
-from common.models.padding import Padded, runs_of
 
 _SHARPNESS = 8.0
 # The weight of "no support item matches", against 1 for a perfect match.

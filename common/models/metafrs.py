@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, pad
 
 from common.arrays import Floats, Ints
+from common.autodiff.lists import Lists
 from common.models.base import (
     BIAS,
     EMBEDDING,
@@ -18,7 +19,6 @@ from common.models.base import (
     Weights,
     dot,
 )
-from common.models.lists import Lists
 from common.models.matching import match
 from common.models.ridge import hold_out_each, ridge
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from common.arrays import Floats
+from common.autodiff.ragged import weighted_sums
 from common.data.histories import Histories
 from common.models.base import EMBEDDING, USUAL_RATING, Adapted, Centralised, Subgraphs, Weights
 from common.models.centralised import Network, normal, squared_error
 from common.models.layout import ENCODER, ITEM_TABLE
-from common.ragged import weighted_sums
 from common.randomness import stream
 
 _BATCHES = 6

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from common.arrays import Floats
+from common.autodiff.lists import Lists
+from common.autodiff.padding import Padded, runs_of
+from common.autodiff.vector_products import VectorProducts
 from common.config.model import ModelSettings
 from common.errors import InputError
 from common.models.base import USUAL_RATING, Adapted, Recommender, Subgraphs, Weights
 from common.models.layers import evaluating, modules_of, seeded
-from common.models.lists import Lists
-from common.models.padding import Padded, runs_of
-from common.models.vector_products import VectorProducts
 
 _ENTRIES_AT_ONCE = 2**22
 # A run under vmap and autograd costs this many plain ones to start.

@@ -5,10 +5,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from common.autodiff.lists import Lists
+from common.autodiff.padding import Padded
+from common.autodiff.ragged import by_rule
 from common.models.base import BIAS, HeldOut, dot
-from common.models.lists import Lists
-from common.models.padding import Padded
-from common.ragged import by_rule
 
 
 def ridge(items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tuple[Tensor, Tensor]:

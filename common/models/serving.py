@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 
 from common.arrays import Floats, Ints
+from common.autodiff.lists import Lists
+from common.autodiff.ragged import Ragged
 from common.data.histories import Groups, Histories
 from common.models.base import Adapted
 from common.models.episodes import lists_of
-from common.models.lists import Lists
 from common.models.snapshot import Snapshot
-from common.ragged import Ragged
 
 # Bounds on one step's memory: rough scores, and items that are scored in full.
 _ROUGH_AT_ONCE = 2**23

@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from common.arrays import Floats, Ints
+from common.autodiff.lists import CPU_PACKING, GPU_PACKING, Lists, Packing, Table
+from common.autodiff.ragged import Ragged
+from common.autodiff.tape import Tape
 from common.data.histories import Histories
 from common.models.base import BIAS, ONE, Recommender, Subgraphs
 from common.models.episodes import ItemLists, batches
 from common.models.layout import ENCODER, ITEM_TABLE, USER_TABLE
-from common.models.lists import CPU_PACKING, GPU_PACKING, Lists, Packing, Table
-from common.models.tape import Tape
-from common.ragged import Ragged
 
 MOST_NEIGHBOURS = 64
 

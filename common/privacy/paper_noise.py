@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from common.autodiff.ragged import Ragged
 from common.privacy.noise import Noise
 from common.privacy.plan import Plan
-from common.ragged import Ragged
 from common.updates import Block, Updates
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from common.arrays import Floats
+from common.autodiff.ragged import Ragged
 from common.config.privacy import BudgetSettings
 from common.privacy.bounds import (
     distinguishing_bound,
@@ -16,7 +17,6 @@ from common.privacy.bounds import (
 from common.privacy.budget import Budget
 from common.privacy.plan import Plan
 from common.privacy.uploading import upload
-from common.ragged import Ragged
 from common.updates import Block, Updates
 
 # High, since the bound on Laplace noise is nearly tight, and one above the claim is a fault.

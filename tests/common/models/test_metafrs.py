@@ -7,17 +7,17 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
+from common.autodiff.lists import CPU_PACKING, GPU_PACKING, Lists, Table
+from common.autodiff.ragged import Ragged
 from common.config.model import ModelSettings
 from common.data.histories import Groups, Histories
 from common.models import serving
 from common.models.episodes import draw_sets
 from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
-from common.models.lists import CPU_PACKING, GPU_PACKING, Lists, Table
 from common.models.metafrs import MetaFRS
 from common.models.ridge import hold_out_each, ridge
 from common.models.snapshot import Snapshot
-from common.ragged import Ragged
 
 USERS, ITEMS = 9, 30
 VARIANTS = {

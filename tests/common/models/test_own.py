@@ -8,6 +8,7 @@ import torch
 
 import coldframe
 from common import consent
+from common.autodiff.vector_products import VectorProducts
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models.episodes import draw_sets
@@ -15,7 +16,6 @@ from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
-from common.models.vector_products import VectorProducts
 from common.plugins import load_plugin
 from common.storage import read_json, write_json
 

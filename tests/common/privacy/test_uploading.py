@@ -4,12 +4,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.autodiff.ragged import Ragged
 from common.config.train import TrainConfig
 from common.errors import InputError
 from common.privacy.noise import Noise
 from common.privacy.planning import make_plan
 from common.privacy.uploading import upload
-from common.ragged import Ragged
 from common.updates import Block, Updates
 
 SIZE = 11

@@ -6,12 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.autodiff.lists import Lists, Table
+from common.autodiff.padding import Padded, runs_of
+from common.autodiff.ragged import Ragged
+from common.autodiff.tape import Tape
 from common.data.histories import Histories
 from common.models.episodes import batches
-from common.models.lists import Lists, Table
-from common.models.padding import Padded, runs_of
-from common.models.tape import Tape
-from common.ragged import Ragged
 
 SIZES = st.lists(st.integers(0, 9), min_size=1, max_size=7).map(np.array)
 

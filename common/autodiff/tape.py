@@ -6,9 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from common.models.lists import Lists
-from common.models.padding import Padded
-from common.models.row_gradients import OfCopies, OfProducts, RowGradient
+from common.autodiff.lists import Lists
+from common.autodiff.padding import Padded
+from common.autodiff.row_gradients import OfCopies, OfProducts, RowGradient
 
 
 class Tape:

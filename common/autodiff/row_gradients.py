@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from common.models.lists import Lists
-from common.models.padding import Padded
-from common.ragged import Ragged, weighted_sums
+from common.autodiff.lists import Lists
+from common.autodiff.padding import Padded
+from common.autodiff.ragged import Ragged, weighted_sums
 from common.updates import Block
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from common.arrays import Ints
-from common.models.lists import Lists
+from common.autodiff.lists import Lists
 
 # A row costs about as much as this many entries of a product of two lists.
 _ENTRIES_PER_ROW = 25

@@ -1,0 +1,99 @@
+"""Users' lists of the rows of one table, and products with them that copy no rows."""
+
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from common.autodiff.ragged import Map, Ragged, by_rule, weighted_sums
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Limits on the work done at once, which suit a device."""
+
+    batch: int
+    """Floats in the gradients of a batch of users."""
+    run: int
+    """Floats in a product over a run of users, whose lists are padded to one length."""
+    waste: int
+    """Rows of padding that cost as much as starting another run."""
+
+
+CPU_PACKING = Packing(batch=3 * 2**20, run=2**18, waste=1000)
+GPU_PACKING = Packing(batch=2**26, run=2**26, waste=200_000)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` [T, C] are constants to autograd. The last is all zeros, and serves as padding."""
+
+    rows: Tensor
+    packing: Packing = CPU_PACKING
+    _mapped: dict[Map, Tensor] = field(default_factory=dict)
+
+    def mapped(self, change: Map) -> Tensor:
+        """`change(rows)`, worked out once for all the batches that read this table."""
+        if change not in self._mapped:
+            self._mapped[change] = change(self.rows)
+        return self._mapped[change]
+
+
+class Recorder(Protocol):
+    """What `Lists` needs of a tape: somewhere to record each use of its rows."""
+
+    def record_product(self, lists: "Lists", given: Tensor, result: Tensor) -> None: ...
+
+    def record_copy(self, padded: Any, blocks: list[Tensor]) -> None:
+        """`padded` is a `padding.Padded`, which is built on this module."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """`places` [N] are rows of the table. With a `tape`, each user's rows can be differentiated."""
+
+    table: Table
+    users: Ragged
+    places: Tensor
+    tape: Recorder | None = None
+
+    @cached_property
+    def counts(self) -> Tensor:
+        """[B, 1] the lengths of the lists."""
+        return self.users.offsets.diff().to(self.table.rows.dtype).unsqueeze(1)
+
+    def dot(self, vectors: Tensor) -> Tensor:
+        """[B, C] to [N]: each row times its user's vector."""
+        found = by_rule(vectors, self._dot, self.pool)
+        if self.tape:
+            self.tape.record_product(self, vectors, found)
+        return found
+
+    def pool(self, weights: Tensor) -> Tensor:
+        """[N] to [B, C]: the weighted sum of each user's rows."""
+        found = by_rule(weights, lambda given: self.pool_of(self.table.rows, given), self.dot)
+        if self.tape:
+            self.tape.record_product(self, weights, found)
+        return found
+
+    def pool_of(self, rows: Tensor, weights: Tensor) -> Tensor:
+        """`pool` over other `rows` that are indexed like the table's, as a constant."""
+        return weighted_sums(rows, self.places, self.users.offsets, weights)
+
+    def _dot(self, vectors: Tensor) -> Tensor:
+        rows = self.table.rows
+        # A GPU has the bandwidth to copy the rows, and repeats may not fit in a sparse matrix.
+        if not rows.is_cpu or len(self.places) > len(self.users) * len(rows):
+            return (rows[self.places] * vectors[self.users.owners]).sum(1)
+        sampled: Tensor = torch.sparse.sampled_addmm(self._pattern, vectors, rows.T, beta=0)
+        return sampled.values().detach()
+
+    @cached_property
+    def _pattern(self) -> Tensor:
+        shape, rows = (len(self.users), len(self.table.rows)), self.table.rows
+        parts = self.users.offsets, self.places, rows.new_zeros(len(self.places))
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "in beta"
+            return torch.sparse_csr_tensor(*parts, shape, check_invariants=False)
