@@ -10,7 +10,7 @@ from common.consent import require_allowed
 from common.data.catalogue import Catalogue, positions
 from common.data.histories import Histories
 from common.data.tables import Items, Ratings, Trust
-from common.models import serving
+from common.models import inference
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.release import Release
@@ -38,14 +38,14 @@ class Devices:
         owners, user_ids = pd.factorize(users)
         catalogue = self._covering(self.release.catalogue.described(self.items).covering(items))
         histories, wanted = self._histories(user_ids, catalogue), positions(items, catalogue.ids)
-        scores = serving.predict(self._snapshot(catalogue), histories, owners, wanted)
+        scores = inference.predict(self._snapshot(catalogue), histories, owners, wanted)
         return self.release.scale.from_model(scores)
 
     def recommend(self, users: Texts, top: int) -> pd.DataFrame:
         offered = self.release.catalogue.described(self.items)
         catalogue = self._covering(offered)
         histories = self._histories(users, catalogue)
-        items, scores = serving.recommend(self._snapshot(catalogue), histories, top, len(offered))
+        items, scores = inference.recommend(self._snapshot(catalogue), histories, top, len(offered))
         rows, places = np.nonzero(scores > -np.inf)
         chosen = items[rows, places]
         return pd.DataFrame(

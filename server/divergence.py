@@ -6,7 +6,7 @@ import torch
 from common.arrays import Floats
 from common.data.histories import Histories
 from common.errors import RunError
-from common.models import serving
+from common.models import inference
 from common.models.base import Recommender
 from common.models.snapshot import Snapshot
 from common.randomness import stream
@@ -35,7 +35,7 @@ def require_sound(
     )
     asked = random.integers(len(features), size=len(owners))
     try:
-        scores = serving.predict(Snapshot(model, parameters, features), histories, owners, asked)
+        scores = inference.predict(Snapshot(model, parameters, features), histories, owners, asked)
     except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
         raise RunError(DIVERGED) from error
     furthest = _FURTHEST_IF_SCORED if scored else _FURTHEST

@@ -10,7 +10,7 @@ from common.arrays import Bools, Floats
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.metrics import Truth, score
-from common.models import serving
+from common.models import inference
 from common.models.base import Centralised, Recommender
 from common.models.layout import Layout
 from common.models.references import REFERENCES
@@ -49,7 +49,7 @@ class Scorer:
 
     def predict(self, model: Recommender, parameters: dict[str, Floats]) -> Floats:
         snapshot = Snapshot(model, parameters, self.experiment.catalogue.features)
-        scores = serving.predict(snapshot, self.histories, self.users, self.items)
+        scores = inference.predict(snapshot, self.histories, self.users, self.items)
         return self.experiment.scale.from_model(scores)
 
     def rmse(self, model: Recommender, parameters: dict[str, Floats]) -> float:

@@ -8,7 +8,7 @@ from client.cohort import Cohort, NodeData
 from common.arrays import Floats, Ints
 from common.config.model import ModelSettings
 from common.data.histories import Histories
-from common.models import serving
+from common.models import inference
 from common.models.layout import ITEM_TABLE, Layout
 from common.models.references import OnDevice
 from common.models.registry import build_model
@@ -115,7 +115,8 @@ def attack_membership(experiment: Experiment, release: Release) -> float | None:
     ):
         snapshot = Snapshot(model, parameters, experiment.catalogue.features)
         errors = (
-            serving.predict(snapshot, halves, owners[asked], items[asked]) - suspects.ratings[asked]
+            inference.predict(snapshot, halves, owners[asked], items[asked])
+            - suspects.ratings[asked]
         )
         losses.append(np.bincount(owners[asked], errors**2, len(chosen)))
     return auc(np.log((losses[0] + 1) / (losses[1] + 1)), chosen < experiment.roster)

@@ -14,7 +14,7 @@ from common.arrays import Floats, Ints
 from common.data.histories import Histories
 from common.errors import RunError
 from common.integrity import reading
-from common.models import serving
+from common.models import inference
 from common.models.base import Centralised, Recommender
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
@@ -179,7 +179,9 @@ def _example(scorer: Scorer, model: Recommender, parameters: dict[str, Floats]) 
     experiment, catalogue = scorer.experiment, scorer.experiment.catalogue
     user = np.argsort(scorer.histories.sizes, kind="stable")[[len(scorer.histories) // 2]]
     snapshot, history = Snapshot(model, parameters, catalogue.features), scorer.histories.take(user)
-    items, scores = serving.recommend(snapshot, history, _EXAMPLE_LENGTH, experiment.released_items)
+    items, scores = inference.recommend(
+        snapshot, history, _EXAMPLE_LENGTH, experiment.released_items
+    )
     left = scores > -np.inf
     best = zip(items[left], experiment.scale.from_model(scores[left]), strict=True)
     listed = [

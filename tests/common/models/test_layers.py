@@ -5,7 +5,7 @@ import torch
 import coldframe
 from common.config.model import ModelSettings
 from common.data.histories import Histories
-from common.models import serving
+from common.models import inference
 from common.models.episodes import draw_sets
 from common.models.gradients import Episodes, weight_gradients
 from common.models.layout import Layout
@@ -89,7 +89,7 @@ def test_dropout_is_each_users_own_in_training_and_off_in_prediction(plugin, par
     assert not dropped.equal(gradients(snapshot, [2, 2, 2, 2], round_number=1) == 0)
     assert gradients(snapshot, [9, 2, 20, 2, 2, 3])[1].equal(found[1])
     pairs = np.arange(3).repeat(2), np.arange(6)
-    assert serving.predict(snapshot, histories_of([2, 2, 5]), *pairs) == pytest.approx(1)
+    assert inference.predict(snapshot, histories_of([2, 2, 5]), *pairs) == pytest.approx(1)
     assert gradients(snapshot, [2, 2, 2, 2]).equal(found)
     assert torch.get_rng_state().equal(state)
 
@@ -97,8 +97,8 @@ def test_dropout_is_each_users_own_in_training_and_off_in_prediction(plugin, par
 def test_what_a_prediction_still_draws_does_not_depend_on_who_else_is_asked(plugin):
     snapshot = snapshot_of(plugin(predict="(user * torch.rand(64)).sum()"))
     histories = histories_of([2, 2, 5])
-    together = serving.predict(snapshot, histories, np.arange(3).repeat(2), np.arange(6))
-    alone = serving.predict(snapshot, histories, np.array([1]), np.array([3]))
+    together = inference.predict(snapshot, histories, np.arange(3).repeat(2), np.arange(6))
+    alone = inference.predict(snapshot, histories, np.array([1]), np.array([3]))
     assert together[3] == pytest.approx(alone[0])
 
 
@@ -125,7 +125,9 @@ def test_layers_with_dropout_inside_predict_as_they_do_without_it(plugin, parts)
     without = {name: str(part).replace("0.5", "0.0") for name, part in parts.items()}
     ours, plain = snapshot_of(plugin(**parts)), snapshot_of(plugin(**without))
     asked = histories_of([3, 3, 5]), np.arange(3), np.arange(3)
-    assert serving.predict(ours, *asked) == pytest.approx(serving.predict(plain, *asked), abs=1e-6)
+    assert inference.predict(ours, *asked) == pytest.approx(
+        inference.predict(plain, *asked), abs=1e-6
+    )
     assert not gradients(ours, [8, 8]).allclose(gradients(plain, [8, 8]))
 
 

@@ -11,7 +11,7 @@ from common.autodiff.lists import CPU_PACKING, GPU_PACKING, Lists, Table
 from common.autodiff.ragged import Ragged
 from common.config.model import ModelSettings
 from common.data.histories import Groups, Histories
-from common.models import serving
+from common.models import inference
 from common.models.episodes import draw_sets
 from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
@@ -142,7 +142,7 @@ def test_cuda_gives_the_same_gradients_and_predictions(variant):
     on_gpu = world.gradients(everyone, device="cuda")
     np.testing.assert_allclose(on_gpu, world.gradients(everyone), rtol=1e-5, atol=1e-5)
     pairs = (world.histories, np.arange(USERS), np.arange(USERS))
-    found, expected = (serving.predict(world.snapshot(device=d), *pairs) for d in ("cuda", "cpu"))
+    found, expected = (inference.predict(world.snapshot(device=d), *pairs) for d in ("cuda", "cpu"))
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
@@ -200,9 +200,9 @@ def test_holding_out_each_equals_refitting_without_each():
 def test_recommendations_are_the_best_unrated_predictions():
     world = World()
     snapshot = world.snapshot()
-    items, scores = serving.recommend(snapshot, world.histories, 8, ITEMS)
+    items, scores = inference.recommend(snapshot, world.histories, 8, ITEMS)
     for user in range(USERS):
-        every = serving.predict(snapshot, world.histories, np.full(ITEMS, user), np.arange(ITEMS))
+        every = inference.predict(snapshot, world.histories, np.full(ITEMS, user), np.arange(ITEMS))
         every[world.histories.take(np.array([user])).rated.members] = -np.inf
         np.testing.assert_allclose(scores[user], np.sort(every)[::-1][:8], atol=1e-5)
         np.testing.assert_allclose(every[items[user]], scores[user], atol=1e-5)
@@ -219,7 +219,7 @@ def test_neighbours_change_a_prediction():
     alone = replace(world.histories, trusted=Groups(np.zeros(USERS + 1, int), np.zeros(0, int)))
     pairs = (np.arange(USERS), np.zeros(USERS, dtype=int))
     with_edges, without = (
-        serving.predict(world.snapshot(), h, *pairs) for h in (world.histories, alone)
+        inference.predict(world.snapshot(), h, *pairs) for h in (world.histories, alone)
     )
     has_edges = np.diff(world.histories.trusted.offsets) > 0
     assert np.array_equal(np.abs(with_edges - without) > 1e-6, has_edges)
