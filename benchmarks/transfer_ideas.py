@@ -21,7 +21,7 @@ from common.data.reader import read_dataset
 from common.data.tables import Ratings
 from common.randomness import stream
 from common.ranking import gains
-from common.trainer import Epoch, Snapshot
+from common.trainer import Epoch, TrainerState
 from common.transfer.alignment import Alignment
 from common.transfer.domain import Learner, Split, filtered, histories_of, search_l2
 from simulations.transfer.verdict import METRIC, paired_test
@@ -93,7 +93,9 @@ def trained(split: Split, seed: int, l2: float, until: int | None = None) -> Lea
     return learner
 
 
-def continued(split: Split, seed: int, warm: Snapshot, idea: Callable[[Learner], Epoch]) -> Learner:
+def continued(
+    split: Split, seed: int, warm: TrainerState, idea: Callable[[Learner], Epoch]
+) -> Learner:
     learner = Learner(split, SETTINGS, seed)
     learner.trainer.restore(warm)
     learner.trainer.curve.clear()

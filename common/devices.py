@@ -16,7 +16,7 @@ from common.models.snapshot import Snapshot
 from common.release import Release
 
 
-def edge_places(trust: Trust | None, users: Texts, roster: Texts) -> tuple[Ints, Ints] | None:
+def edge_indices(trust: Trust | None, users: Texts, roster: Texts) -> tuple[Ints, Ints] | None:
     """Trusters as places in `users` and trustees as places in `roster`, where both are known."""
     if trust is None:
         return None
@@ -68,7 +68,7 @@ class Devices:
 
     def _histories(self, users: Texts, catalogue: Catalogue) -> Histories:
         roster, history = self.release.roster, self.history
-        places, edges = positions(users, roster), edge_places(self.trust, users, roster)
+        places, edges = positions(users, roster), edge_indices(self.trust, users, roster)
         if history is None or history.values is None:
             none = np.zeros(0, dtype=np.int32)
             return Histories.build(places, none, none, np.zeros(0), edges)

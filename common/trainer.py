@@ -22,7 +22,7 @@ CHECKPOINT_SECONDS = 20.0
 
 Epoch = Callable[[np.random.Generator], Iterator[object]]
 """One pass over the data. It leaves each batch's gradient in the parameters' `grad`, and yields."""
-Snapshot = tuple[dict[str, NDArray[Any]], dict[str, Any]]
+TrainerState = tuple[dict[str, NDArray[Any]], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,11 @@ class Trainer:
         for weight, best in zip(self._weights, self._best, strict=True):
             weight.detach().copy_(best)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> TrainerState:
         arrays = {name: tensor.cpu().numpy().copy() for name, tensor in self._state().items()}
         return arrays, {"epoch": self.epoch, "curve": list(self.curve)}
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: TrainerState) -> None:
         arrays, header = snapshot
         for name, tensor in self._state().items():
             if arrays[name].shape != tensor.shape:

@@ -65,7 +65,7 @@ def _deployable(settings: TrainConfig) -> TrainConfig:
     model = build_model(settings)
     if isinstance(model, Centralised):
         raise InputError(f"option method={settings.method} is not federated")
-    if model.uses_own_row or model.uses_graph:
+    if model.uses_user_table or model.uses_graph:
         raise InputError(
             "a user table needs users' ids, which never leave a deployed node: "
             "use user_table=false and neighbours=prototypes"

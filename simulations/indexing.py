@@ -12,7 +12,7 @@ from common.data.catalogue import Catalogue, positions, with_missing
 from common.data.histories import Scale
 from common.data.reader import require_values
 from common.data.tables import Dataset, Ratings
-from common.devices import edge_places
+from common.devices import edge_indices
 from simulations.experiment import Experiment, Rows
 
 
@@ -34,7 +34,7 @@ def indexed(dataset: Dataset, settings: TrainConfig) -> Experiment:
     users = positions(ratings.user_ids, user_ids)[ratings.users]
     items = positions(ratings.item_ids, catalogue.ids)[ratings.items]
     order = np.argsort(users.astype(np.int64) << 32 | items, kind="stable")
-    edges = edge_places(dataset.trust, user_ids, user_ids) or (users[:0], users[:0])
+    edges = edge_indices(dataset.trust, user_ids, user_ids) or (users[:0], users[:0])
     parts = np.zeros(len(order), dtype=np.int8)
     rows = Rows(users[order], items[order], ratings.values[order], parts, *edges)
     low, high = dataset.scale or (float(rows.values.min()), float(rows.values.max()))

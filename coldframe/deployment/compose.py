@@ -22,7 +22,7 @@ _RESUMING = 'for try in 1 2 3 4; do "$$@"; code=$$?; [ $$code -gt 128 ] || break
 
 
 @dataclass(frozen=True)
-class Host:
+class DockerHost:
     """`context` is the folder with the Dockerfile, if there is one; `user` owns the files."""
 
     context: str | None
@@ -122,7 +122,7 @@ def documents(name: str, services: Mapping[str, Service]) -> dict[str, str]:
 
 def checkout_documents() -> dict[str, str]:
     """Both profiles, in the folders that `coldframe deploy init` makes by default."""
-    host, nodes = Host("."), [f"node-{number}" for number in (1, 2, 3)]
+    host, nodes = DockerHost("."), [f"node-{number}" for number in (1, 2, 3)]
     services = host.federation("metafrs", "./deployment/metafrs", nodes)
     return documents(
         "coldframe", services | host.federation("idt", "./deployment/idt", ["source-1"])

@@ -51,11 +51,11 @@ def creating(folder: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def this_host() -> compose.Host:
+def this_host() -> compose.DockerHost:
     context = str(compose.CHECKOUT) if (compose.CHECKOUT / "Dockerfile").exists() else None
     if os.getuid() == 0:
-        return compose.Host(context)
-    return compose.Host(context, f"{os.getuid()}:{os.getgid()}")
+        return compose.DockerHost(context)
+    return compose.DockerHost(context, f"{os.getuid()}:{os.getgid()}")
 
 
 def write_compose(folder: Path, services: Mapping[str, compose.Service]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from common.autodiff.ragged import Map, Ragged, by_rule, weighted_sums
+from common.autodiff.ragged import Map, Ragged, weighted_sums, with_backward
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,18 @@ class Packing:
 
     batch: int
     """Floats in the gradients of a batch of users."""
-    run: int
-    """Floats in a product over a run of users, whose lists are padded to one length."""
+    bucket: int
+    """Floats in a product over a bucket of users, whose lists are padded to one length."""
     waste: int
-    """Rows of padding that cost as much as starting another run."""
+    """Rows of padding that cost as much as starting another bucket."""
 
 
-CPU_PACKING = Packing(batch=3 * 2**20, run=2**18, waste=1000)
-GPU_PACKING = Packing(batch=2**26, run=2**26, waste=200_000)
+CPU_PACKING = Packing(batch=3 * 2**20, bucket=2**18, waste=1000)
+GPU_PACKING = Packing(batch=2**26, bucket=2**26, waste=200_000)
 
 
 @dataclass(frozen=True)
-class Table:
+class EmbeddingTable:
     """`rows` [T, C] are constants to autograd. The last is all zeros, and serves as padding."""
 
     rows: Tensor
@@ -55,7 +55,7 @@ class Recorder(Protocol):
 class Lists:
     """`places` [N] are rows of the table. With a `tape`, each user's rows can be differentiated."""
 
-    table: Table
+    table: EmbeddingTable
     users: Ragged
     places: Tensor
     tape: Recorder | None = None
@@ -67,14 +67,14 @@ class Lists:
 
     def dot(self, vectors: Tensor) -> Tensor:
         """[B, C] to [N]: each row times its user's vector."""
-        found = by_rule(vectors, self._dot, self.pool)
+        found = with_backward(vectors, self._dot, self.pool)
         if self.tape:
             self.tape.record_product(self, vectors, found)
         return found
 
     def pool(self, weights: Tensor) -> Tensor:
         """[N] to [B, C]: the weighted sum of each user's rows."""
-        found = by_rule(weights, lambda given: self.pool_of(self.table.rows, given), self.dot)
+        found = with_backward(weights, lambda given: self.pool_of(self.table.rows, given), self.dot)
         if self.tape:
             self.tape.record_product(self, weights, found)
         return found

@@ -13,35 +13,35 @@ from common.autodiff.lists import Lists
 _ENTRIES_PER_ROW = 25
 
 
-def runs_of(sizes: Ints, others: Ints | None, waste: int, most: float = np.inf) -> list[int]:
-    """Cut users, given roughly longest first, into runs that are each padded to one length.
+def bucket_sizes(sizes: Ints, others: Ints | None, waste: int, most: float = np.inf) -> list[int]:
+    """Cut users, given roughly longest first, into buckets that are each padded to one length.
 
-    With `others`, each list is to be multiplied by a second one. A run ends before its padding
+    With `others`, each list is to be multiplied by a second one. A bucket ends before its padding
     passes `waste` rows, or its products `most` entries. Returns the number of users in each.
     """
     heights = (sizes + _ENTRIES_PER_ROW).tolist()
     widths = (_ENTRIES_PER_ROW + (0 * sizes if others is None else others)).tolist()
     waste *= _ENTRIES_PER_ROW
-    runs, count, tallest, widest, needed = [], 0, 0, 0, 0
+    buckets, count, tallest, widest, needed = [], 0, 0, 0, 0
     for height, width in zip(heights, widths, strict=True):
         count, needed = count + 1, needed + height * width
         tallest = height if height > tallest else tallest
         widest = width if width > widest else widest
         padded = count * tallest * widest
         if count > 1 and (padded - needed > waste or padded > most):
-            runs.append(count - 1)
+            buckets.append(count - 1)
             count, tallest, widest, needed = 1, height, width, height * width
-    return [*runs, count]
+    return [*buckets, count]
 
 
 class Padded:
-    """The N entries of some lists in P slots: a block [users, width] for each run of users."""
+    """The N entries of some lists in P slots: a block [users, width] for each bucket of users."""
 
-    def __init__(self, lists: Lists, runs: list[int]) -> None:
-        self.lists, self.runs, users = lists, runs, lists.users
-        counts = np.array(runs)
+    def __init__(self, lists: Lists, buckets: list[int]) -> None:
+        self.lists, self.buckets, users = lists, buckets, lists.users
+        counts = np.array(buckets)
         widths = np.maximum(np.maximum.reduceat(users.sizes, counts.cumsum() - counts), 1)
-        self._shapes = list(zip(runs, widths.tolist(), strict=True))
+        self._shapes = list(zip(buckets, widths.tolist(), strict=True))
         self._lengths = (counts * widths).tolist()
         self.widths = widths.repeat(counts)
         shifts = self.widths.cumsum() - self.widths - users.edges[:-1]
@@ -52,25 +52,25 @@ class Padded:
     @classmethod
     def of(cls, lists: Lists) -> "Padded":
         packing = lists.table.packing
-        return cls(lists, runs_of(lists.users.sizes, None, packing.waste, packing.run))
+        return cls(lists, bucket_sizes(lists.users.sizes, None, packing.waste, packing.bucket))
 
     def filled(self, values: Tensor, fill: float = 0) -> Tensor:
         """[N] to [P]."""
         return values.new_full((sum(self._lengths),), fill).scatter_(0, self.slots, values)
 
     def blocks(self, values: Tensor) -> list[Tensor]:
-        """[P, ...] to each run's [users, width, ...]."""
+        """[P, ...] to each bucket's [users, width, ...]."""
         parts, rest = values.split_with_sizes(self._lengths), values.shape[1:]
         return [part.view(*shape, *rest) for part, shape in zip(parts, self._shapes, strict=True)]
 
     def rows(self, rows: Tensor, places: Tensor | None = None) -> Iterator[Tensor]:
-        """Each run's block of a table's rows, copied only when asked for, so it stays in cache."""
+        """Each bucket's block of a table's rows, copied only when asked for, to stay in cache."""
         parts = (self.places if places is None else places).split_with_sizes(self._lengths)
         for part, (users, width) in zip(parts, self._shapes, strict=True):
             yield rows.index_select(0, part).view(users, width, rows.shape[1])
 
     def differentiable_rows(self) -> list[Tensor]:
-        """Each run's rows. Padding repeats its user's first, since zeros could give NaN."""
+        """Each bucket's rows. Padding repeats its user's first, since zeros could give NaN."""
         firsts = (self.widths.cumsum() - self.widths).repeat(self.widths)
         places = self.places.index_select(0, torch.from_numpy(firsts).to(self.places.device))
         places.scatter_(0, self.slots, self.lists.places)
@@ -80,9 +80,9 @@ class Padded:
         return blocks
 
     def unpadded(self, blocks: Iterable[Tensor]) -> Tensor:
-        """Each run's [users, width, ...] to [N, ...]."""
+        """Each bucket's [users, width, ...] to [N, ...]."""
         return torch.cat([block.flatten(0, 1) for block in blocks]).index_select(0, self.slots)
 
-    def of_runs(self, values: Tensor) -> Sequence[Tensor]:
-        """[B, ...] to each run's [users, ...]."""
-        return values.split_with_sizes(self.runs)
+    def by_bucket(self, values: Tensor) -> Sequence[Tensor]:
+        """[B, ...] to each bucket's [users, ...]."""
+        return values.split_with_sizes(self.buckets)

@@ -27,11 +27,11 @@ class Ragged:
 
     def total(self, values: Tensor) -> Tensor:
         """[N, ...] to [B, ...]."""
-        return by_rule(values, lambda given: self._reduce(given, "sum"), self.spread)
+        return with_backward(values, lambda given: self._reduce(given, "sum"), self.spread)
 
     def spread(self, values: Tensor) -> Tensor:
         """[B, ...] to [N, ...]: each user's value, for each place in their list."""
-        return by_rule(values, lambda given: given.index_select(0, self.owners), self.total)
+        return with_backward(values, lambda given: given.index_select(0, self.owners), self.total)
 
     def largest(self, values: Tensor) -> Tensor:
         """[N] to [B], as a constant. It is -inf for an empty list."""
@@ -57,23 +57,23 @@ def weighted_sums(rows: Tensor, places: Tensor, offsets: Tensor, weights: Tensor
     )
 
 
-def by_rule(given: Tensor, forward: Map, backward: Map) -> Tensor:
+def with_backward(given: Tensor, forward: Map, backward: Map) -> Tensor:
     """`forward(given)`, whose gradient autograd takes by calling `backward`.
 
     Two linear maps that are each other's `backward` can be differentiated to any order.
     """
     if not (given.requires_grad and torch.is_grad_enabled()):
         return forward(given)
-    found: Tensor = _ByRule.apply(given, forward, backward)  # type: ignore[no-untyped-call]
+    found: Tensor = _WithBackward.apply(given, forward, backward)  # type: ignore[no-untyped-call]
     return found
 
 
-class _ByRule(torch.autograd.Function):
+class _WithBackward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, given: Tensor, forward: Map, backward: Map) -> Tensor:
-        ctx.rule = backward
+        ctx.backward_map = backward
         return forward(given)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.rule(gradient), None, None
+        return ctx.backward_map(gradient), None, None

@@ -27,7 +27,7 @@ class RowGradient(ABC):
         """Add to `total` [B, F, columns] the sum of each row's `features` times its gradient."""
 
 
-class OfProducts(RowGradient):
+class LowRankGradient(RowGradient):
     """Each dot or pool adds an outer product: a number for each row times a vector for each user.
 
     Kept apart, these cost far less to multiply out once than to add up one by one.
@@ -61,8 +61,8 @@ class OfProducts(RowGradient):
         total.baddbmm_(torch.stack(pooled, dim=1).mT, self._vectors)
 
 
-class OfCopies(RowGradient):
-    """For a model that took the rows themselves, as a block for each run of users."""
+class PaddedGradient(RowGradient):
+    """For a model that took the rows themselves, as a block for each bucket of users."""
 
     def __init__(self, padded: Padded, blocks: list[Tensor], first: int) -> None:
         self._padded, self._blocks = padded, [block[..., first:] for block in blocks]
@@ -80,6 +80,6 @@ class OfCopies(RowGradient):
         return Block(start, height, values, padded.places.clamp(max=height), users)
 
     def add_through(self, features: Tensor, total: Tensor) -> None:
-        parts = self._padded.of_runs(total), self._padded.rows(features), self._blocks
+        parts = self._padded.by_bucket(total), self._padded.rows(features), self._blocks
         for part, rows, block in zip(*parts, strict=True):
             part.baddbmm_(rows.mT, block)

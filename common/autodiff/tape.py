@@ -8,7 +8,7 @@ from torch import Tensor
 
 from common.autodiff.lists import Lists
 from common.autodiff.padding import Padded
-from common.autodiff.row_gradients import OfCopies, OfProducts, RowGradient
+from common.autodiff.row_gradients import LowRankGradient, PaddedGradient, RowGradient
 
 
 class Tape:
@@ -56,12 +56,12 @@ class Tape:
             if products:
                 raise RuntimeError("a model must take either products of its rows or a copy")
             padded, blocks = self._copies[lists]
-            return OfCopies(padded, [*map(self._of, blocks)], first)
+            return PaddedGradient(padded, [*map(self._of, blocks)], first)
         pairs = [
             (given, self._found[result]) for given, result in products if result in self._found
         ]
         # A pool is given the numbers [N], and a dot the vectors [B, C].
-        return OfProducts(
+        return LowRankGradient(
             lists, [pair if pair[0].ndim == 1 else pair[::-1] for pair in pairs], first
         )
 

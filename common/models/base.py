@@ -41,7 +41,7 @@ class Subgraphs:
     items: Lists
     ratings: Tensor
     """[N]"""
-    own: Tensor | None = None
+    user_embeddings: Tensor | None = None
     """[B, dim], if the model has a user table; zeros for a stranger"""
     neighbours: Lists | None = None
     """Rows of the user table, if the model uses the trust graph"""
@@ -86,7 +86,7 @@ class Recommender(ABC):
         self.settings = settings
 
     @property
-    def uses_own_row(self) -> bool:
+    def uses_user_table(self) -> bool:
         return False
 
     @property

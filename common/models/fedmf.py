@@ -28,7 +28,7 @@ class FedMF(Recommender):
     """
 
     @property
-    def uses_own_row(self) -> bool:
+    def uses_user_table(self) -> bool:
         return self.settings.user_table
 
     @property
@@ -54,9 +54,9 @@ class FedMF(Recommender):
 
     def _prior(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         levels = pad(weights["mean"], (0, 1), value=1.0)
-        if graphs.own is None:
+        if graphs.user_embeddings is None:
             return pad(levels, (0, self.settings.dim))
-        return torch.cat([levels, graphs.own], dim=1)
+        return torch.cat([levels, graphs.user_embeddings], dim=1)
 
 
 def _penalty(prior: Tensor) -> Tensor:

@@ -31,7 +31,7 @@ class Layout:
         dim = model.dim(width)
         tables = {
             ITEM_TABLE: (items, 1 + dim),
-            USER_TABLE: (users if model.uses_own_row or model.uses_graph else 0, dim),
+            USER_TABLE: (users if model.uses_user_table or model.uses_graph else 0, dim),
             ENCODER: (width, 1 + dim),
         }
         weights = model.initial_weights(stream(0))

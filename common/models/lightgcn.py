@@ -6,7 +6,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from common.arrays import Ints
-from common.autodiff.ragged import by_rule, weighted_sums
+from common.autodiff.ragged import weighted_sums, with_backward
 from common.models.bprmf import BPRMF
 
 
@@ -31,7 +31,9 @@ class Graph(nn.Module):
         self.register_buffer("weights", torch.tensor(matrix.data), persistent=False)
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        return by_rule(embeddings, self._hop, self.forward)  # the adjacency is its own transpose
+        return with_backward(
+            embeddings, self._hop, self.forward
+        )  # the adjacency is its own transpose
 
     def _hop(self, embeddings: Tensor) -> Tensor:
         # On a CPU this kernel is five times as fast as torch's sparse matrix product.

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from common.autodiff.lists import Lists, Table
+from common.autodiff.lists import EmbeddingTable, Lists
 from common.autodiff.ragged import Ragged
 from common.autodiff.tape import Tape
 from common.config.model import ModelSettings
@@ -59,7 +59,7 @@ def _step(model: OwnModel, *, training: bool, rated: int = 5) -> None:
     rows[:, ONE] = 1
     with torch.set_grad_enabled(training), Tape() as tape:
         support, query = (
-            Lists(Table(rows), Ragged(np.full(2, len(places) // 2)), places, tape)
+            Lists(EmbeddingTable(rows), Ragged(np.full(2, len(places) // 2)), places, tape)
             for places in torch.arange(len(rows)).split([2 * rated, 6])
         )
         for weight in weights.values():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from common.autodiff.lists import Lists
-from common.autodiff.padding import Padded, runs_of
+from common.autodiff.padding import Padded, bucket_sizes
 from common.models.base import EMBEDDING
 
 _SHARPNESS = 8.0
@@ -25,12 +25,12 @@ def match(query: Lists, support: Lists, residuals: Tensor) -> Tensor:
     It is a constant to the gradient. Trained through, it teaches embeddings to memorise ratings.
     """
     packing, directions = support.table.packing, support.table.mapped(_directions)
-    runs = runs_of(support.users.sizes, query.users.sizes, packing.waste, packing.run)
-    known, asked = Padded(support, runs), Padded(query, runs)
+    buckets = bucket_sizes(support.users.sizes, query.users.sizes, packing.waste, packing.bucket)
+    known, asked = Padded(support, buckets), Padded(query, buckets)
     # Stored by columns, which BLAS multiplies five times as fast at this shape.
     values = torch.stack([known.filled(residuals), known.filled(torch.ones_like(residuals))]).T
     blocks = zip(known.blocks(values), known.rows(directions), asked.rows(directions), strict=True)
-    total, weight = asked.unpadded(_attend(*block, packing.run) for block in blocks).unbind(1)
+    total, weight = asked.unpadded(_attend(*block, packing.bucket) for block in blocks).unbind(1)
     trust = support.counts[:, 0] / (support.counts[:, 0] + _HALF_TRUSTED_HISTORY)
     return query.users.spread(trust) * total / (weight + _NO_MATCH * math.exp(_SHARPNESS))
 

@@ -33,7 +33,7 @@ _SCALAR_GAIN = 3.0
 
 class MetaFRS(Recommender):
     @property
-    def uses_own_row(self) -> bool:
+    def uses_user_table(self) -> bool:
         return self.settings.user_table
 
     @property
@@ -49,7 +49,7 @@ class MetaFRS(Recommender):
         settings, dim = self.settings, self.settings.dim
         width = EMBEDDING + dim
         weights: dict[str, Floats] = {"output": np.pad([USUAL_RATING, 1.0], (0, dim))}
-        joined = 1 + (dim if self.uses_own_row else 0)
+        joined = 1 + (dim if self.uses_user_table else 0)
         if settings.item_attention:
             weights["item_attention"] = np.zeros(width + 1)
             joined += 2 * width
@@ -107,15 +107,15 @@ class MetaFRS(Recommender):
 
     def _summarise(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         """The attention's sums, joined with the user's own row and their history's length."""
-        parts, own = [], graphs.own
+        parts, own = [], graphs.user_embeddings
         if self.settings.item_attention:
             pooled = _attend_to_items(weights["item_attention"], graphs)
             parts.append(pooled)
             own = pooled[:, -self.settings.dim :] if own is None else own
         if self.settings.neighbours != "none":
             parts.append(_attend_to_neighbours(weights, graphs, own))
-        if graphs.own is not None:
-            parts.append(graphs.own)
+        if graphs.user_embeddings is not None:
+            parts.append(graphs.user_embeddings)
         return torch.cat([*parts, graphs.items.counts.clamp(min=1).log() / 2 - 2], dim=1)
 
     def _penalty(self, weights: Weights) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from common.arrays import Floats
 from common.autodiff.lists import Lists
-from common.autodiff.padding import Padded, runs_of
+from common.autodiff.padding import Padded, bucket_sizes
 from common.autodiff.vector_products import VectorProducts
 from common.config.model import ModelSettings
 from common.errors import InputError
@@ -121,7 +121,7 @@ class OwnModel(Recommender):
                 known.differentiable_rows(),
                 # Copies, which a model may change in place.
                 map(torch.clone, known.blocks(known.filled(graphs.ratings, USUAL_RATING))),
-                *map(known.of_runs, weights.values()),
+                *map(known.by_bucket, weights.values()),
                 strict=True,
             )
             self._own.training = training
@@ -139,4 +139,4 @@ class OwnModel(Recommender):
         if not self._own.batched or (training and self._draws):
             return [1] * len(sizes)
         alike = np.split(query.users.sizes, np.flatnonzero(np.diff(sizes)) + 1)
-        return [run for widths in alike for run in runs_of(widths, None, waste)]
+        return [run for widths in alike for run in bucket_sizes(widths, None, waste)]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from common.autodiff.lists import Lists
 from common.autodiff.padding import Padded
-from common.autodiff.ragged import by_rule
+from common.autodiff.ragged import with_backward
 from common.models.base import BIAS, HeldOut, dot
 
 
@@ -25,7 +25,7 @@ def ridge(items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tupl
         return optimum, residuals
     # A Newton step from the optimum goes nowhere, and has the optimum's gradient.
     slope = torch.addcmul(items.pool(residuals), penalty, prior - optimum)
-    return by_rule(slope, lambda _: optimum.clone(), solve), residuals.detach()
+    return with_backward(slope, lambda _: optimum.clone(), solve), residuals.detach()
 
 
 def hold_out_each(
@@ -36,7 +36,7 @@ def hold_out_each(
     inverse = _inverse(_factor(padded, penalty))
     head = dot(inverse, torch.addcmul(items.pool(ratings), penalty, prior))
     leverages, influences = [], []
-    for rows, part in zip(padded.rows(items.table.rows), padded.of_runs(inverse), strict=True):
+    for rows, part in zip(padded.rows(items.table.rows), padded.by_bucket(inverse), strict=True):
         influence = torch.bmm(rows, part)
         leverages.append(rows.mul_(influence).sum(2))
         influences.append(influence[..., wanted].contiguous())
@@ -47,7 +47,9 @@ def hold_out_each(
 
 def _factor(padded: Padded, penalty: Tensor) -> Tensor:
     gram = penalty.new_empty(*penalty.shape, penalty.shape[1])
-    for rows, part in zip(padded.rows(padded.lists.table.rows), padded.of_runs(gram), strict=True):
+    for rows, part in zip(
+        padded.rows(padded.lists.table.rows), padded.by_bucket(gram), strict=True
+    ):
         torch.bmm(rows.mT, rows, out=part)
     gram.diagonal(dim1=1, dim2=2).add_(penalty)
     # The plain form raises, which would let one user's data stop everyone's round.

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from common.arrays import Floats, Ints
-from common.autodiff.lists import CPU_PACKING, GPU_PACKING, Lists, Packing, Table
+from common.autodiff.lists import CPU_PACKING, GPU_PACKING, EmbeddingTable, Lists, Packing
 from common.autodiff.ragged import Ragged
 from common.autodiff.tape import Tape
 from common.data.histories import Histories
@@ -48,8 +48,10 @@ class Snapshot:
         rows[:count] = bare
         rows[: len(table), BIAS:] += table
         rows[-1] = 0
-        self.items = Table(rows, self.packing)
-        self.users = Table(torch.cat([users, users.new_zeros(1, users.shape[1])]), self.packing)
+        self.items = EmbeddingTable(rows, self.packing)
+        self.users = EmbeddingTable(
+            torch.cat([users, users.new_zeros(1, users.shape[1])]), self.packing
+        )
         self.weight_count = sum(weight.numel() for weight in self.weights.values())
         self._shared = encoder.numel() + self.weight_count
 
@@ -78,7 +80,9 @@ class Snapshot:
         floats = (histories.rated.sizes(owners) + more) * self.items.rows.shape[1] + self._shared
         return batches(histories, owners, floats, self.packing.batch)
 
-    def lists(self, table: Table, sizes: Ints, places: Ints, tape: Tape | None = None) -> Lists:
+    def lists(
+        self, table: EmbeddingTable, sizes: Ints, places: Ints, tape: Tape | None = None
+    ) -> Lists:
         if places.max(initial=0) >= len(table.rows):  # Sparse products do not check.
             raise IndexError("a list names a row that its table lacks")
         indices = self.tensor(places.astype(np.int64, copy=False))
@@ -98,7 +102,7 @@ class Snapshot:
         """Also returns the lists of the user table's rows that the subgraphs hold."""
         own = neighbours = None
         people, nobody = [], len(self.users.rows) - 1
-        if self.model.uses_own_row:
+        if self.model.uses_user_table:
             places = np.where((users := histories.users[owners]) < 0, nobody, users)
             people.append(self.lists(self.users, np.ones_like(owners), places, tape))
             own = people[0].pool(self.users.rows.new_ones(len(owners)))

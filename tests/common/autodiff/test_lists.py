@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common.autodiff.lists import Lists, Table
-from common.autodiff.padding import Padded, runs_of
+from common.autodiff.lists import EmbeddingTable, Lists
+from common.autodiff.padding import Padded, bucket_sizes
 from common.autodiff.ragged import Ragged
 from common.autodiff.tape import Tape
 from common.data.histories import Histories
@@ -24,7 +24,7 @@ def lists_of(sizes, tape=None):
     rows = torch.nn.functional.pad(normal(9, 4), (0, 0, 0, 1))
     random = np.random.default_rng(0)
     places = np.concatenate([random.permutation(9)[:size] for size in sizes])
-    return Lists(Table(rows), Ragged(sizes), torch.from_numpy(places), tape)
+    return Lists(EmbeddingTable(rows), Ragged(sizes), torch.from_numpy(places), tape)
 
 
 @given(SIZES)
@@ -58,7 +58,7 @@ def test_a_softmax_bears_scores_that_are_far_apart():
 
 @given(SIZES, st.integers(0, 12))
 def test_padding_keeps_every_row_and_wastes_no_more_than_allowed(sizes, waste):
-    lists, runs = lists_of(sizes), runs_of(sizes, None, waste)
+    lists, runs = lists_of(sizes), bucket_sizes(sizes, None, waste)
     padded = Padded(lists, runs)
     blocks = list(padded.rows(lists.table.rows))
     assert torch.equal(padded.unpadded(blocks), lists.table.rows[lists.places])

@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from common.autodiff.lists import CPU_PACKING, GPU_PACKING, Lists, Table
+from common.autodiff.lists import CPU_PACKING, GPU_PACKING, EmbeddingTable, Lists
 from common.autodiff.ragged import Ragged
 from common.config.model import ModelSettings
 from common.data.histories import Groups, Histories
@@ -105,7 +105,7 @@ def test_a_batch_gives_each_user_the_gradient_they_get_alone(variant):
     assert np.abs(together[1:]).max() > 1e-2
 
 
-@pytest.mark.parametrize("limits", [{"waste": 0}, {"waste": 3}, {"run": 20}, {"batch": 500}])
+@pytest.mark.parametrize("limits", [{"waste": 0}, {"waste": 3}, {"bucket": 20}, {"batch": 500}])
 def test_how_users_are_packed_changes_no_gradient(limits):
     world, everyone = World(), list(range(USERS))
     packed = world.gradients(everyone, packing=replace(CPU_PACKING, **limits))
@@ -175,7 +175,7 @@ def _regression():
 
 
 def _one_list(rows):
-    table = Table(torch.nn.functional.pad(rows, (0, 0, 0, 1)))
+    table = EmbeddingTable(torch.nn.functional.pad(rows, (0, 0, 0, 1)))
     return Lists(table, Ragged(np.array([len(rows)])), torch.arange(len(rows)))
 
 
