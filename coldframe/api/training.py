@@ -9,19 +9,26 @@ from common.data.reader import Source
 from common.data.tables import Dataset
 from common.models.registry import build_model
 from common.requests import what_trains
+from simulations.callbacks import OnRound
 from simulations.engines.run import check_engine, run_task
 from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, design
 from simulations.training.preparing import completed, prepare
 from simulations.training.table import describe_plan
 
 
-def train(data: Source | Dataset | None = None, *, progress: bool = False, **options: Any) -> Run:
+def train(
+    data: Source | Dataset | None = None,
+    *,
+    progress: bool = False,
+    on_round: OnRound | None = None,
+    **options: Any,
+) -> Run:
     """Run one experiment. `options` are the settings; any file may be a pandas frame instead."""
     settings, frames = settings_and_frames(data, options)
     check_engine(settings)
     folder = prepare(settings, frames)
     if not (folder / "summary.json").exists():
-        run_task("train", folder, completed(settings), show_progress=progress)
+        run_task("train", folder, completed(settings), show_progress=progress, on_round=on_round)
     return Run(folder)
 
 

@@ -26,8 +26,8 @@ from common.errors import InputError, RunError
 def _server_app(module: str, folder: Path, tell: Callable[..., None]) -> ServerApp:
     app = ServerApp()
 
-    def progress(done: int, total: int, note: str) -> None:
-        tell("progress", int(done), int(total), note)
+    def progress(done: int, total: int, note: str, *record: object) -> None:
+        tell("progress", int(done), int(total), note, *record)
 
     @app.main()
     def serve(grid: Grid, context: Context) -> None:

@@ -12,6 +12,7 @@ import torch
 
 from common.config.base import EngineSettings
 from common.errors import InputError
+from simulations.callbacks import OnRound, calling_back
 from simulations.engines.cluster import check_cluster, cluster_address
 from simulations.engines.launcher import launch
 from simulations.engines.local import LocalGrid
@@ -20,11 +21,20 @@ from simulations.progress import Progress, progress_bar
 
 
 def run_task(
-    task: TaskName, folder: Path, settings: EngineSettings, *, show_progress: bool
+    task: TaskName,
+    folder: Path,
+    settings: EngineSettings,
+    *,
+    show_progress: bool,
+    on_round: OnRound | None = None,
 ) -> None:
     """Run the task's `serve` on the folder that its `prepare` made."""
     check_engine(settings)
-    with _naming_signals(folder), progress_bar(task, show=show_progress) as progress:
+    with (
+        _naming_signals(folder),
+        progress_bar(task, show=show_progress) as bar,
+        calling_back(on_round, bar) as progress,
+    ):
         if settings.engine == "ray":
             launch(TASKS[task][0], Path(folder), settings, progress)
         else:

@@ -114,7 +114,7 @@ def _federate(
         nonlocal note
         if "validation_rmse" in record:
             note = f"validation RMSE {record['validation_rmse']:.4f}"
-        progress(record["round"], plan.rounds, note)
+        progress(record["round"], plan.rounds, note, record)
 
     federated = train_federated(
         grid,
