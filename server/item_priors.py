@@ -17,18 +17,25 @@ _MOST_FEATURE_VARIANCE = 2.0
 _LEVEL_SPREADS = (0.015, 0.045, 0.075, 0.45)
 # At these odds, items differ by only this share of the usual.
 _FAINT_ODDS, _FAINT = 0.25, 0.1
+# A trend among popular items is not followed far down a long tail.
+_FURTHEST_LOG = 3.0
+# Features tell little of biases, or about as much as is usual.
+_EFFECT_SCALES = (0.3, 1.1)
 _LEVEL = -3
 
 
 def design_of(features: Floats, log_popularity: Floats) -> Floats:
-    return np.column_stack([features, log_popularity, log_popularity**2])
+    logs = log_popularity.clip(-_FURTHEST_LOG, _FURTHEST_LOG)
+    return np.column_stack([features, logs, logs**2])
 
 
 def bias_priors(features: Floats, tells_level: bool) -> list[Prior]:
     """Uploads that do not tell the level may still have one, of no meaning."""
-    usual = np.tile(_coefficient_spreads(features), (len(_LEVEL_SPREADS), 1))
+    scales, levels = np.meshgrid(_EFFECT_SCALES, _LEVEL_SPREADS[0 if tells_level else -1 :])
+    usual = np.tile(_coefficient_spreads(features), (scales.size, 1))
+    usual[:, :_LEVEL] *= scales.reshape(-1, 1)
     faint = _FAINT * usual
-    usual[:, _LEVEL] = faint[:, _LEVEL] = _LEVEL_SPREADS if tells_level else _LEVEL_SPREADS[-1]
+    usual[:, _LEVEL] = faint[:, _LEVEL] = levels.ravel()
     return [
         Prior(usual, BIAS_SPREAD, doubt=0.3),
         Prior(faint, _FAINT * BIAS_SPREAD, chance=_FAINT_ODDS),

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from common.arrays import Floats, Ints
-from server.popularity_prior import USUAL_SPREAD, PopularityPrior
+from server.popularity_prior import LEVEL, USUAL_SPREAD, PopularityPrior
 
 # Logs of popularity over the guess. The grid runs on past these, to an item that everyone rates.
 NARROWEST_STEPS = np.linspace(-7, 5, 64) - USUAL_SPREAD**2 / 2
@@ -25,7 +25,7 @@ class Popularity:
         return {
             "popularity_steps": np.linspace(NARROWEST_STEPS[0], top, len(NARROWEST_STEPS)),
             "popularity_likelihood": np.zeros((items, len(NARROWEST_STEPS)), dtype=np.float32),
-            "popularity_fit": np.zeros(width + 2),
+            "popularity_fit": np.zeros(width + 3),
             "popularity": np.full(items, self._usual),
             "log_popularity": np.zeros(items),
         }
@@ -53,7 +53,7 @@ class Popularity:
         ]
         level = _LEVELS[np.argmax(fits + self._prior(state).level_log_prior(_LEVELS))]
         state["popularity"] = state["popularity"] * np.exp(level)
-        state["popularity_fit"][-3] += level
+        state["popularity_fit"][LEVEL] += level
 
     def hear_choices(self, state: dict[str, Floats], offered: Ints, chosen: Floats) -> None:
         """Take in the posterior chances [users, m] that each offered item was the one kept.

@@ -77,6 +77,6 @@ def test_the_popularity_priors_gradient_agrees_with_differences():
     features = np.column_stack([random.normal(size=40), np.ones(40)])
     prior, steps = PopularityPrior(features, np.linspace(-8, 4, 64)), np.linspace(-8, 4, 64)
     likelihood = np.exp(-((steps - random.normal(-1, 2, (40, 1))) ** 2) / 4).astype(np.float32)
-    fit = np.array([0.3, -0.5, 0.1, 0.4])
+    fit = np.array([0.3, -0.5, 0.7, 0.1, 0.4])
     expected = approx_fprime(fit, lambda at: prior._log_marginal(at, likelihood)[0], 1e-3)
     assert prior._log_marginal(fit, likelihood)[1] == pytest.approx(expected, rel=0.02, abs=0.1)
