@@ -1,9 +1,7 @@
 """What the parties to a deployment agree on: the public inputs, and the one Flower app."""
 
 import json
-import zipfile
 from dataclasses import dataclass, replace
-from io import BytesIO
 from pathlib import Path
 from typing import Self
 
@@ -75,19 +73,10 @@ def require_releasable(name: str, unreleasable_because: tuple[str, ...]) -> None
         raise InputError(f"no epsilon would hold for a deployment on {name}: {reasons}")
 
 
-def app_bundle() -> bytes:
-    """The Flower app of every deployment. It has no code: it names this release's two apps."""
-    from flwr.cli.build import build_fab_from_files
-
+def app_files() -> dict[str, bytes | Path]:
+    """Return the Flower app of every deployment. It has no code, and names this release's apps."""
     project = {"name": "coldframe", "version": __version__, "description": ""}
     components = {"serverapp": "server.deployed:app", "clientapp": "client.app:app"}
     app = {"publisher": "coldframe", "components": components}
     text = tomli_w.dumps({"project": project | {"license": "MIT"}, "tool": {"flwr": {"app": app}}})
-    return build_fab_from_files({"pyproject.toml": text.encode()})[0]
-
-
-def is_app_bundle(content: bytes) -> bool:
-    """Compares the files and not the archives, which two builds of zlib may pack differently."""
-    with zipfile.ZipFile(BytesIO(content)) as given, zipfile.ZipFile(BytesIO(app_bundle())) as own:
-        sizes = [[(e.filename, e.file_size) for e in each.infolist()] for each in (given, own)]
-        return sizes[0] == sizes[1] and all(given.read(n) == own.read(n) for n in own.namelist())
+    return {"pyproject.toml": text.encode()}

@@ -1,15 +1,14 @@
 """The Flower strategy: it samples users, asks their nodes, and folds the replies into a step."""
 
 import itertools
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from logging import INFO
 from typing import Any
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord
-from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
@@ -160,7 +159,7 @@ class MetaStrategy(Strategy):
         return None
 
     def summary(self) -> None:
-        log(INFO, "%s", self.plan.budget.statement().headline())
+        logging.getLogger("flwr").info("%s", self.plan.budget.statement().headline())
 
     def _learn_from_sum(self, request: Request, total: Floats, uploads: int) -> None:
         plan, budget = self.plan, self.plan.budget

@@ -80,7 +80,7 @@ def link(
 ) -> None:
     """Be the SuperLink."""
     _stay_offline(f"127.0.0.1:{port}")
-    from server.superlink import run_link
+    from server.flower_compat.superlink import run_link
 
     run_link(folder, host, port)
 
@@ -93,7 +93,7 @@ def node(
 ) -> None:
     """Be a SuperNode that runs the installed app under its owner's policy."""
     _stay_offline(superlink)
-    from client.supernode import run_node
+    from client.flower_compat.supernode import run_node
 
     run_node(folder, superlink, port, gpu)
 

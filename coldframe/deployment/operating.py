@@ -146,7 +146,7 @@ def _connected(
     """Do work that can resume, again whenever the SuperLink is lost for less than `timeout`."""
     import httpx
 
-    from server.submitting import submitted
+    from server.flower_compat.submitting import submitted
 
     deadline = time.monotonic() + timeout
     while True:

@@ -11,9 +11,9 @@ from contextlib import suppress
 
 import psutil
 import uvicorn
-from flwr.superlink.cli.flower_superlink import SuperLinkLifespan, _parse_superlink_lifespan_config
-from flwr.superlink.main import create_app
 from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from server.flower_compat.simulation import superlink_app
 
 
 def _is_from(ancestor: psutil.Process, transport: asyncio.Transport) -> bool:
@@ -38,9 +38,8 @@ def main(ancestor: psutil.Process) -> None:
                 self.transport.write(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n")
                 self.transport.close()
 
-    config = _parse_superlink_lifespan_config()
-    app = create_app(config, SuperLinkLifespan)
-    uvicorn.run(app, host=config.host, port=config.port, http=FamilyOnly, access_log=False)
+    app, host, port = superlink_app()
+    uvicorn.run(app, host=host, port=port, http=FamilyOnly, access_log=False)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,10 @@ from typing import Any
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
-from flwr.simulation.run_simulation import _run_simulation
-from flwr.supercore.telemetry import EventType
 
 import client.app  # noqa: F401 - if a task imported it later, Flower could find it half made.
 from common.errors import InputError, RunError
+from server.flower_compat.simulation import run_simulation
 
 
 def _server_app(module: str, folder: Path, tell: Callable[..., None]) -> ServerApp:
@@ -52,12 +51,7 @@ def main(job: dict[str, Any]) -> None:
             events.write(json.dumps(event) + "\n")
 
         try:
-            _run_simulation(
-                server_app=_server_app(job["module"], Path(job["folder"]), tell),
-                exit_event=EventType.FLWR_SIMULATION_RUN_LEAVE,
-                is_app=True,
-                **job["runtime"],
-            )
+            run_simulation(_server_app(job["module"], Path(job["folder"]), tell), **job["runtime"])
         except Exception as error:
             tell("ended", str(error.__cause__ or error))
 

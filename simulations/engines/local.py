@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from flwr.app import Context, Message, RecordDict, UserConfig
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
-from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
 from client.app import app as client_app
+from server.flower_compat.simulation import Run, allow_messages, set_message_id
 
 _RUN_ID = _SERVER_ID = 1
 
@@ -23,7 +22,7 @@ class LocalGrid(Grid):
     def __init__(
         self, nodes: int = 1, run_config: UserConfig | None = None, app: ClientApp = client_app
     ) -> None:
-        _allow_messages()
+        allow_messages(_RUN_ID, _SERVER_ID)
         self._app = app
         self._run = Run.create_empty(_RUN_ID)
         self._waiting: dict[str, Message] = {}
@@ -59,8 +58,7 @@ class LocalGrid(Grid):
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         pushed = {next(self._message_ids): message for message in messages}
         for message_id, message in pushed.items():
-            # Flower's own grids set the id this way too: it has no setter.
-            vars(message.metadata)["_message_id"] = message_id
+            set_message_id(message, message_id)
         self._waiting |= pushed
         return list(pushed)
 
@@ -74,11 +72,3 @@ class LocalGrid(Grid):
     ) -> list[Message]:
         # Not lazy: Flower's own strategies go through the replies more than once.
         return list(self.pull_messages(self.push_messages(messages)))
-
-
-def _allow_messages() -> None:
-    """`Message` refuses to be made outside a Flower run until this internal state is set."""
-    try:
-        _ = TaskIdentity.run_id
-    except RuntimeError:
-        TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = _RUN_ID, 1, _SERVER_ID

@@ -15,12 +15,12 @@ import pandas as pd
 import pytest
 import yaml
 
+from client.flower_compat.supernode import answer
 from client.owner import owner_of
-from client.supernode import answer
 from coldframe.api import deploying
 from coldframe.deployment.operating import operate
 from common.data.demo import demo_dataset
-from common.deployment import app_bundle
+from server.flower_compat.submitting import app_bundle
 from server.members import read_members
 from simulations.engines.local import LocalGrid
 
@@ -98,7 +98,10 @@ class Wire(LocalGrid):
     @contextmanager
     def as_superlink(self):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("server.submitting.submitted", lambda *_: nullcontext((self, self.ids)))
+            patch.setattr(
+                "server.flower_compat.submitting.submitted",
+                lambda *_: nullcontext((self, self.ids)),
+            )
             yield
 
     def operate(self, out="run", timeout=0.3, **options):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 from flwr.common.constant import TIMESTAMP_HEADER
 
-from client.clock import why_unauthorised
+from client.flower_compat.clock import why_unauthorised
 from coldframe.deployment.proxies import bypass_proxy
 
 

@@ -13,7 +13,7 @@ import coldframe
 from client.ledger import Ledger
 from coldframe.api import deploying
 from common.messages import REFUSED, pack
-from server.submitting import submitted
+from server.flower_compat.submitting import submitted
 
 NODES = ("node-1", "node-2")
 SMALL_TRANSFER = {"dim": 4, "rows": 100, "epochs": 4, "l2": "0.01", "picture": False}

@@ -11,10 +11,13 @@ import tempfile
 import threading
 import time
 import traceback
+import zipfile
+from io import BytesIO
 from pathlib import Path
 from typing import NoReturn
 
 from flwr.app import Context, Message, RecordDict
+from flwr.cli.build import build_fab_from_files
 from flwr.common.constant import SubStatus
 from flwr.proto.runtime_pb2 import AcquireTaskRequest
 from flwr.supercore.constant import TaskType
@@ -28,10 +31,10 @@ from flwr.supernode.cli.flower_supernode import flower_supernode
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
 from client.app import app, keep_cause
-from client.clock import CheckedSigning
+from client.flower_compat.clock import CheckedSigning
 from client.owner import KEY_FILE, Owner, owner_of
 from client.policy import RefusalError
-from common.deployment import AUTHORITY_FILE, is_app_bundle
+from common.deployment import AUTHORITY_FILE, app_files
 
 _POLL_SECONDS = 0.25
 
@@ -59,18 +62,26 @@ def run_node(folder: Path, superlink: str, port: int, gpu: bool) -> NoReturn:
 
 
 def answer(message: Message, bundle: bytes, owner: Owner, gpu: bool) -> Message:
-    """The context is made here, so the server's run config never reaches the app."""
+    """Run the installed app in a context made here, which the server's run config never reaches."""
     ids = (message.metadata.run_id, message.metadata.dst_node_id)
     context = Context(
         *ids, {"folder": str(owner.folder)}, RecordDict(), {"gpus_per_node": int(gpu)}
     )
 
     def pinned(message: Message, context: Context) -> Message:
-        if not is_app_bundle(bundle):
+        if not _is_app_bundle(bundle):
             raise RefusalError("the server sent another app, or another release of it")
         return app(message, context)
 
     return keep_cause(message, context, pinned)
+
+
+def _is_app_bundle(content: bytes) -> bool:
+    """Compare the files and not the archives, which two builds of zlib may pack differently."""
+    expected = build_fab_from_files(app_files())[0]
+    with zipfile.ZipFile(BytesIO(content)) as given, zipfile.ZipFile(BytesIO(expected)) as own:
+        sizes = [[(e.filename, e.file_size) for e in each.infolist()] for each in (given, own)]
+        return sizes[0] == sizes[1] and all(given.read(n) == own.read(n) for n in own.namelist())
 
 
 def _execute(owner: Owner, port: int, secret: bytes, gpu: bool) -> NoReturn:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import httpx
+from flwr.cli.build import build_fab_from_files
 from flwr.common.constant import SubStatus
 from flwr.common.serde import fab_to_proto, run_from_proto
 from flwr.proto.control_pb2 import ListNodesRequest, StartRunRequest
@@ -25,7 +26,7 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
 
-from common.deployment import AUTHORITY_FILE, app_bundle
+from common.deployment import AUTHORITY_FILE, app_files
 from server.members import KEY_HEADER
 
 Client = TypeVar("Client", bound=ProtobufClient)
@@ -40,11 +41,16 @@ class _Headers:
         return call_next(context)
 
 
+def app_bundle() -> bytes:
+    """Build the archive of the deployment's one app."""
+    return build_fab_from_files(app_files())[0]
+
+
 @contextmanager
 def submitted(
     folder: Path, address: str, bundle: bytes | None = None
 ) -> Iterator[tuple[HttpGrid, dict[str, int]]]:
-    """A grid, and each registered node's id by its name. A lost link raises httpx.HTTPError."""
+    """Start a run, and yield its grid and each node's id. A lost link raises httpx.HTTPError."""
     headers = {KEY_HEADER: (folder / "operator.key").read_text().strip()}
     authority, bundle = (folder / AUTHORITY_FILE).read_bytes(), bundle or app_bundle()
 

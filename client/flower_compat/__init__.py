@@ -1,0 +1,1 @@
+"""The one place on a node's side that imports Flower's internal modules."""

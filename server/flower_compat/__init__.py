@@ -1,0 +1,1 @@
+"""The one place on the server's side that imports Flower's internal modules."""
