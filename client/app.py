@@ -93,9 +93,12 @@ def train(message: Message, context: Context) -> Message:
 
 @app.train("features")
 def features(message: Message, context: Context) -> Message:
-    if is_deployed(context):
-        from client.deployed_source import answer
-    else:
-        from client.source import answer
+    from client.source import answer
 
-    return answer(message, context)
+    if is_deployed(context):
+        from client.deployed_source import DeployedSource
+
+        return answer(message, DeployedSource(context))
+    from client.simulated_source import SimulatedSource
+
+    return answer(message, SimulatedSource(context))

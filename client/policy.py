@@ -12,6 +12,7 @@ from common.errors import InputError
 from common.plugins import is_plugin
 from common.privacy.budget import Budget
 from common.storage import write_text
+from common.transfer.releases import RELEASES
 
 if TYPE_CHECKING:
     from common.requests import Request  # It imports torch, which a private source does not need.
@@ -20,7 +21,7 @@ POLICY_FILE = "policy.toml"
 
 
 class RefusalError(Exception):
-    """Why a node does not answer. It is for the owner, and never sent."""
+    """A node does not answer. The reason is for its owner, and is never sent."""
 
 
 class SpentError(RefusalError):
@@ -51,7 +52,10 @@ class Policy(Settings):
         write_text(folder / POLICY_FILE, "".join(entries))
 
     def vetted(self, request: "Request", folder: Path) -> "Request":
-        """The request, with the owner's own copy of each plug-in. Nothing is loaded before this."""
+        """Check a training request, and return it with the owner's own copy of each plug-in.
+
+        No plug-in is loaded before this.
+        """
         plan, model = request.plan, request.model
         within_limits(
             users=(plan.users, self.most_values),
@@ -72,22 +76,23 @@ class Policy(Settings):
         return request.model_copy(update={"plan": plan, "model": model})
 
     def vetted_release(self, settings: DomainSettings) -> DomainSettings:
-        """A source's settings, with no seed and with a delta that does not count its users."""
+        """Check a request for features, and return the settings that the source will use.
+
+        They have no seed, and a delta that does not count the source's users.
+        """
         within_limits(dim=(settings.dim, 256))
         within_limits(values=(settings.rows * settings.dim, self.most_values))
         if settings.seed is not None:
             self._require("seed", "a seed")
-        if settings.privacy == "paper":
-            self._require("paper", "raw samples, which have no guarantee")
-            within_limits(epochs=(settings.epochs, 1000), l2=(settings.l2.count(",") + 1, 10))
-            return settings.model_copy(update={"seed": None})
-        # Only these reach a private release, so requests that agree on them can share one.
-        kept = settings.model_dump(include={"epsilon", "dim", "rows", "users_over"})
-        return DomainSettings(**kept, delta=settings.delta or self.default_delta)
+        kind = RELEASES[settings.privacy]
+        if kind.caution:
+            self._require(kind.name, kind.caution)
+        within_limits(**kind.limits(settings))
+        return kind.deployed_settings(settings, self.default_delta)
 
     @property
     def default_delta(self) -> float:
-        """Of a source's release."""
+        """The delta of a source's release, where the request names none."""
         return min(self.delta, 1e-5)
 
     def require_small_default(self, users: int) -> None:

@@ -14,6 +14,7 @@ from common.config.transfer import MAX_ROWS, MIN_ROWS
 from common.errors import InputError
 from common.privacy.statement import Statement
 from common.storage import read_arrays, write_arrays
+from common.transfer.releases import RELEASES, is_synthetic
 
 SUFFIXES = (".features", ".safetensors")
 _LARGEST_VALUE = 1e6  # squared distances must stay finite in 32 bits
@@ -28,10 +29,11 @@ class FeatureSet:
 
     @property
     def synthetic(self) -> bool:
-        return self.privacy.mechanism == "central"
+        """Tell whether the vectors were drawn from a Gaussian, and are of no real interaction."""
+        return is_synthetic(self.privacy.mechanism)
 
     def parts(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
-        """The arrays and header: all that leaves the source."""
+        """Return the arrays and the header, which are all that leaves the source."""
         return {"features": self.vectors}, {"privacy": self.privacy.model_dump(mode="json")}
 
     @classmethod
@@ -80,7 +82,8 @@ def _checked_statement(given: object, name: str) -> Statement:
     except ValidationError:
         raise InputError(f"{name} has no readable privacy statement") from None
     epsilon, delta = statement.epsilon, statement.delta
-    if epsilon is not None and statement.mechanism == "paper":
+    kind = RELEASES.get(statement.mechanism)
+    if epsilon is not None and kind and not kind.protects:
         raise InputError(f"{name} states an epsilon for raw samples, which have none")
     if epsilon is not None and not (0 <= epsilon < np.inf and delta is not None and 0 <= delta < 1):
         raise InputError(f"{name} states an impossible epsilon ({epsilon}) or delta ({delta})")
@@ -88,7 +91,7 @@ def _checked_statement(given: object, name: str) -> Statement:
 
 
 def is_feature_file(path: Path) -> bool:
-    """By its ending or, since it may be named anything, by a safetensors file's first bytes."""
+    """Tell a feature file by its ending or, since it may have any name, by its first bytes."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

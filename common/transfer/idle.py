@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from common.config.parts import Need, Part, unread
 from common.config.transfer import DomainSettings, TransferConfig
+from common.transfer.releases import RELEASES
 
 
 @dataclass(frozen=True)
 class Transfer:
-    """`releases` counts the sources that are given as interactions, not as feature files."""
+    """A transfer job. `releases` counts its sources that are interactions, not feature files."""
 
     settings: DomainSettings
     sources: int = 0
@@ -26,7 +27,9 @@ class Transfer:
 _TARGET: Need[Transfer] = Need("`coldframe transfer`", lambda job: job.has_target)
 _SOURCE: Need[Transfer] = Need("a --source", lambda job: job.sources)
 _RELEASE: Need[Transfer] = Need("a --source of interactions", lambda job: job.releases)
-_RAW: Need[Transfer] = Need("--privacy paper", lambda job: job.settings.privacy == "paper")
+_RAW: Need[Transfer] = Need(
+    "--privacy paper", lambda job: RELEASES[job.settings.privacy].trains_base_model
+)
 _LIGHTGCN: Need[Transfer] = Need("--model lightgcn", lambda job: job.settings.model == "lightgcn")
 _CONTROLS: Need[Transfer] = Need("--controls", lambda job: job.has_controls)
 _TRAINER = "l2 epochs learning_rate decay batch_size validate_every patience device"
@@ -44,5 +47,5 @@ PARTS: tuple[Part[Transfer], ...] = (
 
 
 def idle_settings(job: Transfer) -> dict[str, str]:
-    """Each setting that the job does not read, with the options that would make it act."""
+    """Return each setting that the job does not read, with the options that would make it act."""
     return unread(PARTS, job)

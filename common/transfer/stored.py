@@ -15,7 +15,10 @@ from common.storage import read_arrays, write_arrays
 
 @dataclass(frozen=True)
 class StoredDomain:
-    """`titles` go with the item ids; `embeddings` are [users + items, dim], once trained."""
+    """A domain's interactions, its items' titles and, once trained, its embeddings.
+
+    `titles` go with the item ids, and `embeddings` are of shape [users + items, dim].
+    """
 
     ratings: Ratings
     titles: list[str] | None = None

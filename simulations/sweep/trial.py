@@ -139,13 +139,14 @@ def _prepare_transfer(job: Job, settings: TransferConfig, inputs: Mapping[str, A
     """A private source releases once for all the trials that ask the same of it."""
     from common.transfer.feature_set import FeatureSet
     from common.transfer.release import release
+    from common.transfer.releases import RELEASES
     from common.transfer.stored import StoredDomain
     from simulations.transfer.preparing import TransferFolder, prepare
 
     run = TransferFolder(prepare(settings, **inputs))
     asked = settings.model_dump(include=_RELEASE_SETTINGS)
     for number, source in enumerate(run.read_plan()["sources"], 1):
-        if settings.privacy != "central" or run.features(number).exists():
+        if not RELEASES[settings.privacy].protects or run.features(number).exists():
             continue
         key = json.dumps([source["path"] or number, asked], sort_keys=True)
         name = hashlib.sha256(key.encode()).hexdigest()[:16]

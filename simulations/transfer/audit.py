@@ -27,7 +27,9 @@ from common.privacy.bounds import (
 from common.privacy.noise import Noise
 from common.randomness import secret_stream
 from common.transfer.feature_set import FeatureSet
-from common.transfer.release import check_source, raw_samples
+from common.transfer.release import check_source
+from common.transfer.releases.raw import RawSamples, raw_samples
+from common.transfer.releases.synthetic import SyntheticFeatures
 from simulations.audit.sources import audit_source
 from simulations.transfer.preparing import TransferFolder
 
@@ -61,7 +63,7 @@ def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> di
         "linking_auc": None,
     }
     if claim.epsilon is None:
-        request = request.model_copy(update={"privacy": "paper"})
+        request = request.model_copy(update={"privacy": RawSamples.name})
         check_source(dataset.ratings, request, dataset.name)
         report["linking_auc"] = linking_auc(*raw_samples(dataset.ratings, request))
         return report | raw_canary(dataset.ratings, request) | {"faults": [], "note": NOTE}
@@ -69,7 +71,12 @@ def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> di
     report |= private_canary(dataset.ratings, claim.epsilon, delta, request.dim)
     if claim.epsilon > 1:  # A fault shows sooner against a small claim.
         report["at_epsilon_1"] = private_canary(dataset.ratings, 1.0, delta, request.dim)
-    again = {"privacy": "central", "epsilon": claim.epsilon, "seed": None, "rows": MIN_ROWS}
+    again = {
+        "privacy": SyntheticFeatures.name,
+        "epsilon": claim.epsilon,
+        "seed": None,
+        "rows": MIN_ROWS,
+    }
     report["end_to_end"] = audit_source(dataset, request.model_copy(update=again))
     faults = [*overrun_claims(report), *report["end_to_end"].pop("faults")]
     return report | {"faults": faults, "note": NOTE}

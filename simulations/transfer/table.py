@@ -6,6 +6,7 @@ from typing import Any
 
 from common.privacy.statement import Statement
 from common.runs import RunFolder
+from common.transfer.releases import is_synthetic
 
 ARM_LABELS = {
     "popularity": "popularity",
@@ -40,7 +41,7 @@ def _inputs(summary: dict[str, Any]) -> Iterator[str]:
             yield f"  {data[key]:,} {text}"
     for source in summary["sources"]:
         privacy = Statement(**source["privacy"])
-        kind = "synthetic" if privacy.mechanism == "central" else "raw"
+        kind = "synthetic" if is_synthetic(privacy.mechanism) else "raw"
         stated = ", as its file states" if source["kind"] == "file" else ""
         yield (
             f"Source: {source['name']}, {source['rows']:,} {kind} features "
@@ -79,7 +80,7 @@ def _verdict(summary: dict[str, Any]) -> Iterator[str]:
                 f"  against {ARM_LABELS[rival]}: {verdict['metric'].upper()} "
                 f"{test['difference']:+.4f}, paired p = {test['p_value']:.2g}"
             )
-        if summary["privacy"]["mechanism"] == "central":
+        if is_synthetic(summary["privacy"]["mechanism"]):
             yield "  Synthetic features are Gaussian, so they cannot beat the matched Gaussian."
     elif summary["sources"]:
         yield "Add --controls to test whether the source helped."

@@ -12,7 +12,7 @@ from common.config.transfer import DomainSettings
 from common.data.histories import Scale
 from common.privacy import feature_release
 from common.randomness import keyed_uniform, stream
-from common.transfer import release
+from common.transfer.releases import synthetic
 from simulations import split_draws
 from simulations.audit.preparation import audit_preparation
 from simulations.audit.sources import audit_source
@@ -110,10 +110,10 @@ def test_a_source_is_checked_from_its_file(small_data, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(feature_release.Cohort, "negatives", by_place)
         assert "moves a noised sum" in audit_source(source, settings)["faults"][0]
-    real = release._statement
+    real = synthetic._statement
 
     def counting(settings, epsilon, delta, ratings, **rest):
         return real(settings, epsilon, 0.1 / len(ratings.user_ids), ratings, **rest)
 
-    monkeypatch.setattr(release, "_statement", counting)
+    monkeypatch.setattr(synthetic, "_statement", counting)
     assert "published (statement)" in audit_source(source, settings)["faults"][0]
