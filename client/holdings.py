@@ -37,7 +37,7 @@ def held_out_draws(ratings: Ratings) -> Floats:
 
 
 def ratings_frame(ratings: Ratings, *, rated: bool = True) -> pd.DataFrame:
-    """Columns user and item, and with `rated` also rating."""
+    """The ratings as a table with the columns user and item, and with `rated` also rating."""
     users, items = ratings.user_ids[ratings.users], ratings.item_ids[ratings.items]
     frame = pd.DataFrame({"user": users, "item": items})
     return frame.assign(rating=ratings.values) if rated else frame

@@ -42,7 +42,10 @@ class Charge:
 
 @dataclass
 class Ledger:
-    """`uploads` is [runs, users]; `rounds` holds the last round that each run was answered in."""
+    """The runs that a node has answered, and how often each user has uploaded in each.
+
+    `uploads` is [runs, users]; `rounds` holds the last round that each run was answered in.
+    """
 
     users: list[str] = field(default_factory=list)
     charges: list[Charge] = field(default_factory=list)
@@ -76,6 +79,7 @@ class Ledger:
                 )
 
     def save(self, folder: Path) -> None:
+        """Write the ledger so that it survives a power cut."""
         entries = {"charges": [*map(asdict, self.charges)], "rounds": self.rounds}
         text = np.frombuffer(json.dumps(entries | {"users": self.users}).encode(), np.uint8)
         header = {"sha256": _digest(text, self.uploads)}
@@ -86,7 +90,7 @@ class Ledger:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """A missing ledger is an error too: starting afresh would hand the budget back."""
+        """Read a ledger. A missing one is an error, since a fresh one would refund the budget."""
         arrays, header = read_arrays(folder / LEDGER_FILE)
         text, uploads = (arrays.get(name, np.zeros(0)) for name in ("text", "uploads"))
         if header.get("sha256") != _digest(text, uploads):
@@ -96,13 +100,15 @@ class Ledger:
         return cls(stored["users"], charges, stored["rounds"], uploads.copy())
 
     def _columns(self, users: Sequence[str]) -> Ints:
-        places = {user: place for place, user in enumerate(self.users)}
-        columns = [places.setdefault(user, len(places)) for user in users]
-        self.uploads = np.pad(self.uploads, ((0, 0), (0, len(places) - len(self.users))))
-        self.users = list(places)
+        """Each user's column of `uploads`, which is added if the user is new."""
+        column_of = {user: column for column, user in enumerate(self.users)}
+        columns = [column_of.setdefault(user, len(column_of)) for user in users]
+        self.uploads = np.pad(self.uploads, ((0, 0), (0, len(column_of) - len(self.users))))
+        self.users = list(column_of)
         return np.array(columns, dtype=np.int64)
 
     def _row(self, charge: Charge) -> int:
+        """The run's row of `uploads`, which is added if new. The larger epsilon is kept."""
         if charge not in self.charges:
             if len(self.charges) >= _MOST_RUNS:
                 raise RefusalError(f"the ledger is full, with {_MOST_RUNS:,} runs")
@@ -117,7 +123,7 @@ class Ledger:
 
 @contextmanager
 def updating(folder: Path) -> Iterator[Ledger]:
-    """The ledger, with other processes kept out. It is saved if the block succeeds."""
+    """Yield the ledger under a lock, and save it if the block succeeds."""
     with exclusive(folder):
         ledger = Ledger.load(folder)
         yield ledger

@@ -30,17 +30,21 @@ _OWN_FORM = ReadSettings(separator=",", decimal=".")
 
 @dataclass(frozen=True)
 class Owner:
-    """The data is read once. The policy and ledger are read for every message."""
+    """Reads a deployed node's folder: its data, roster, public inputs and policy.
+
+    The data is read once. The policy and ledger are read for every message.
+    """
 
     folder: Path
 
     @property
     def ledger(self) -> Path:
-        """The one folder that a node writes to."""
+        """The ledger's folder, which is the only one that a node writes to."""
         return self.folder / "ledger"
 
     @property
     def is_source(self) -> bool:
+        """Whether the node is a source domain for transfer, which has no roster or catalogue."""
         return not any((self.folder / name).exists() for name in (ROSTER_FILE, PUBLIC_FILE))
 
     def policy(self) -> Policy:
@@ -61,6 +65,7 @@ class Owner:
 
     @cached_property
     def public(self) -> Public:
+        """The deployment's public inputs: its catalogue and rating scale."""
         return Public.load(self.folder)
 
     @cached_property
@@ -69,7 +74,10 @@ class Owner:
 
     @cached_property
     def ratings(self) -> Ratings:
-        """Under the header that Coldframe writes, no row has a say in how another is read."""
+        """The node's ratings file, as read.
+
+        Under the header that Coldframe writes, no row has a say in how another is read.
+        """
         path = self.folder / RATINGS_FILE
         with path.open("rb") as file:
             header = file.readline().removeprefix(codecs.BOM_UTF8).strip()
@@ -84,7 +92,7 @@ class Owner:
 
     @cached_property
     def histories(self) -> Histories:
-        """Of the roster's users and the catalogue's items. Other ratings are left out."""
+        """The roster's users' ratings of the catalogue's items. Other ratings are left out."""
         ratings, scale = self.ratings, self.public.scale
         if ratings.values is None:
             raise InputError(f"{self.folder / RATINGS_FILE} has no rating column")
@@ -96,6 +104,7 @@ class Owner:
         return Histories.build(users, owners[kept], items[kept], values)
 
     def note_refusal(self, reason: str) -> None:
+        """Tell the node's owner why a request was refused, on standard error and in a file."""
         print(f"refused: {printable(reason[:1000])}", file=sys.stderr, flush=True)
         self._keep_refusal(reason)
 
@@ -107,4 +116,5 @@ class Owner:
 
 @lru_cache(maxsize=16)
 def owner_of(folder: str) -> Owner:
+    """The `Owner` of a folder, which is kept between messages so that its data is read once."""
     return Owner(Path(folder))

@@ -18,11 +18,15 @@ _DIGEST_FILE = "roster.sha256"
 
 
 def pin_roster(folder: Path) -> None:
+    """Record the roster's digest, by which a later change of its ids is noticed."""
     write_text(folder / _DIGEST_FILE, _digest(read_id_lines(folder / ROSTER_FILE)))
 
 
 def checked_roster(folder: Path, admitted: int | None = None) -> Texts:
-    """The roster's ids. `admitted` is the number of users on the operator's copy of the card."""
+    """Read the roster's ids, and refuse a roster that no longer matches the node's card.
+
+    `admitted` is the number of users on the operator's copy of the card.
+    """
     path = folder / ROSTER_FILE
     ids = read_id_lines(path)
     if admitted is None and (folder / CARD_FILE).exists():
@@ -40,7 +44,7 @@ def checked_roster(folder: Path, admitted: int | None = None) -> Texts:
 
 
 def _has_other_ids(folder: Path, ids: Texts) -> bool:
-    """A node that was made with no digest is held to the users that it has charged."""
+    """Whether `ids` differ from the pinned ones or, with no digest, lack a user in the ledger."""
     if (folder / _DIGEST_FILE).exists():
         return (folder / _DIGEST_FILE).read_bytes().strip() != _digest(ids).encode()
     return not set(ids).issuperset(Ledger.load(folder / "ledger").users)

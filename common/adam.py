@@ -15,7 +15,7 @@ def adam_step(
     square_decay: float = 0.999,
     floor: float = 1e-8,
 ) -> None:
-    """Changes all but `gradients` in place."""
+    """Update `weights`, Adam's two moments and its step counts in place."""
     adam(
         weights,
         gradients,

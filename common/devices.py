@@ -1,4 +1,4 @@
-"""A release on users' devices, addressed by their own ids."""
+"""Predictions and recommendations from a release, for users and items named by their own ids."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from common.release import Release
 
 
 def edge_indices(trust: Trust | None, users: Texts, roster: Texts) -> tuple[Ints, Ints] | None:
-    """Trusters as places in `users` and trustees as places in `roster`, where both are known."""
+    """The trust edges with both ends known, as indices into `users` and into `roster`."""
     if trust is None:
         return None
     trusters, trustees = positions(trust.trusters, users), positions(trust.trustees, roster)
@@ -27,7 +27,10 @@ def edge_indices(trust: Trust | None, users: Texts, roster: Texts) -> tuple[Ints
 
 @dataclass(frozen=True)
 class Devices:
-    """`items` describes items that training never saw; any other unknown item is a blank."""
+    """Does what users' devices would: adapts a release to each one's `history`, and scores items.
+
+    `items` describes items that training never saw; any other unknown item has no features.
+    """
 
     release: Release
     history: Ratings | None = None
@@ -35,6 +38,7 @@ class Devices:
     trust: Trust | None = None
 
     def predict(self, users: Texts, items: Texts) -> Floats:
+        """Predict the rating of each pair of a user's and an item's id, on the data's scale."""
         owners, user_ids = pd.factorize(users)
         catalogue = self._covering(self.release.catalogue.described(self.items).covering(items))
         histories, wanted = self._histories(user_ids, catalogue), positions(items, catalogue.ids)
@@ -42,18 +46,19 @@ class Devices:
         return self.release.scale.from_model(scores)
 
     def recommend(self, users: Texts, top: int) -> pd.DataFrame:
+        """Each user's `top` unrated items, as rows of user, rank, item, score and title."""
         offered = self.release.catalogue.described(self.items)
         catalogue = self._covering(offered)
         histories = self._histories(users, catalogue)
         items, scores = inference.recommend(self._snapshot(catalogue), histories, top, len(offered))
-        rows, places = np.nonzero(scores > -np.inf)
-        chosen = items[rows, places]
+        rows, ranks = np.nonzero(scores > -np.inf)
+        chosen = items[rows, ranks]
         return pd.DataFrame(
             {
                 "user": pd.array(users, dtype="str").take(rows),
-                "rank": places + 1,
+                "rank": ranks + 1,
                 "item": pd.array(catalogue.ids, dtype="str").take(chosen),
-                "score": self.release.scale.from_model(scores[rows, places]),
+                "score": self.release.scale.from_model(scores[rows, ranks]),
                 "title": pd.array(catalogue.titles, dtype="str").take(chosen),
             }
         )
@@ -68,13 +73,13 @@ class Devices:
 
     def _histories(self, users: Texts, catalogue: Catalogue) -> Histories:
         roster, history = self.release.roster, self.history
-        places, edges = positions(users, roster), edge_indices(self.trust, users, roster)
+        in_roster, edges = positions(users, roster), edge_indices(self.trust, users, roster)
         if history is None or history.values is None:
             none = np.zeros(0, dtype=np.int32)
-            return Histories.build(places, none, none, np.zeros(0), edges)
+            return Histories.build(in_roster, none, none, np.zeros(0), edges)
         history = history.select(positions(history.user_ids, users)[history.users] >= 0)
         assert history.values is not None
         owners = positions(history.user_ids, users)[history.users]
         items = positions(history.item_ids, catalogue.ids)[history.items]
         ratings = self.release.scale.to_model(history.values)
-        return Histories.build(places, owners, items, ratings, edges)
+        return Histories.build(in_roster, owners, items, ratings, edges)

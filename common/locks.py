@@ -1,4 +1,4 @@
-"""Keeping other processes out. The OS frees a lock when its holder dies."""
+"""File locks between processes. The OS frees a lock when its holder dies."""
 
 import fcntl
 import os
@@ -26,7 +26,7 @@ def exclusive(path: Path, *, refusal: str | None = None) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    """A descriptor, which unlike a file object may be a folder's."""
+    """Open a file descriptor for the block. Unlike a file object, it may be a folder's."""
     descriptor = os.open(path, flags, 0o600)
     try:
         yield descriptor

@@ -18,11 +18,12 @@ Metrics = dict[str, float | int | None]
 
 
 def score(users: Ints, ratings: Floats, predictions: Floats) -> Metrics:
+    """Score `predictions` of the test `ratings`, each of which belongs to its entry of `users`."""
     return Truth(users, ratings).score(predictions)
 
 
 class Truth:
-    """Test ratings, and the work that scoring any number of predictions of them has in common."""
+    """Scores predictions of one set of test ratings, and does the work they share only once."""
 
     def __init__(self, users: Ints, ratings: Floats) -> None:
         sizes = np.bincount(users)
@@ -35,7 +36,10 @@ class Truth:
         self._ideal = self._discounted_gain(self._gains)
 
     def score(self, predictions: Floats) -> Metrics:
-        """A metric or bound is None where there are too few ratings or users to tell."""
+        """RMSE, MAE and NDCG of `predictions`, each with the bounds of its interval.
+
+        A metric or bound is None where there are too few ratings or users to tell.
+        """
         errors = predictions.astype(np.float64) - self._ratings
         squared = mean_with_interval(self._users, errors**2)
         per_user = self.ndcg_by_user(predictions)
@@ -57,6 +61,7 @@ class Truth:
         return self._discounted_gain(predictions)[ranked] / self._ideal[ranked]
 
     def _discounted_gain(self, scores: Floats) -> Floats:
+        """Each user's DCG when their items are ordered by `scores`."""
         # By user, then by falling score. Sorting packed keys is several times as quick as lexsort.
         by_score = np.argsort(-scores)
         keys = np.sort(self._users[by_score] << 32 | np.arange(len(scores)))
@@ -68,6 +73,8 @@ class Truth:
 
 
 def metric_table(named: Mapping[str, Mapping[str, Any]]) -> str:
+    """Lay out several methods' metrics on one test set as a text table."""
+
     def cell(metrics: Mapping[str, Any], name: str) -> str:
         value, low, high = (metrics[name + end] for end in ("", "_low", "_high"))
         if value is None:
@@ -87,7 +94,10 @@ def metric_table(named: Mapping[str, Mapping[str, Any]]) -> str:
 
 
 def mean_with_interval(users: Ints, values: Floats) -> list[float | None]:
-    """The mean and its bounds. One user's values are not independent, so they form a cluster."""
+    """The mean of `values`, and the bounds of its 95% interval.
+
+    One user's values are not independent, so the standard error is clustered by user.
+    """
     if not len(values):
         return [None, None, None]
     mean, clusters = float(values.mean()), np.count_nonzero(np.bincount(users))

@@ -9,7 +9,10 @@ from common.arrays import Floats, Hashes, Ints, Texts
 
 
 def public_seed(seed: int | None) -> int:
-    """The seed of everything an adversary may know: initial weights, passes, sampled items."""
+    """Return `seed`, or a fresh one for None, to seed everything that an adversary may know.
+
+    That is the initial weights, the passes over the users, and the sampled items.
+    """
     return secrets.randbits(63) if seed is None else seed
 
 

@@ -17,7 +17,10 @@ _SCORES_AT_ONCE = 2**22
 
 
 class SeenItems:
-    """The items that each user has, from distinct pairs; kept sorted by user and item."""
+    """The items that each user has interacted with, from which negatives are drawn.
+
+    The pairs must be distinct, and are kept sorted by user and item. `shape` is (users, items).
+    """
 
     def __init__(self, users: Ints, items: Ints, shape: tuple[int, int]) -> None:
         self.shape = shape
@@ -32,17 +35,17 @@ class SeenItems:
     def __len__(self) -> int:
         return len(self.users)
 
-    def unseen(self, users: Ints, places: Ints) -> Ints:
-        """The item at each place in its user's list of unseen items; the arrays broadcast."""
-        ends = np.searchsorted(self._unseen_below, users * self.shape[1] + places, side="right")
-        return places + ends - self.starts[users]
+    def unseen(self, users: Ints, indices: Ints) -> Ints:
+        """The item at each index of its user's list of unseen items; the arrays broadcast."""
+        ends = np.searchsorted(self._unseen_below, users * self.shape[1] + indices, side="right")
+        return indices + ends - self.starts[users]
 
     def draw_unseen(self, users: Ints, generator: np.random.Generator) -> Ints:
-        """One uniform negative for each entry, without rejection. Each user must have one."""
+        """Draw a uniform negative for each entry, without rejection. Each user must have one."""
         return self.unseen(users, generator.integers(self.unseen_counts[users]))
 
     def unseen_scores(self, embeddings: Tensor, users: Ints) -> Iterator[tuple[slice, Tensor]]:
-        """For each slice of `users`, scores [slice, items] with seen items at minus infinity."""
+        """Yield slices of `users`, each with scores [slice, items] that are -inf for seen items."""
         groups = Groups(np.append(self.starts, len(self)), self.items)
         size = max(16, _SCORES_AT_ONCE // self.shape[1])
         for start in range(0, len(users), size):
@@ -70,13 +73,15 @@ class Candidates:
     def draw(
         cls, users: Ints, held_out: Ints, known: SeenItems, generator: np.random.Generator
     ) -> Self:
-        places = np.full((len(users), NEGATIVES), -1)
-        for row, count in zip(places, known.unseen_counts[users], strict=True):
+        """Draw each user's negatives, without replacement, from the items that are not `known`."""
+        indices = np.full((len(users), NEGATIVES), -1)
+        for row, count in zip(indices, known.unseen_counts[users], strict=True):
             row[:count] = generator.choice(count, min(count, NEGATIVES), replace=False)
-        negatives = np.where(places < 0, -1, known.unseen(users[:, None], places))
+        negatives = np.where(indices < 0, -1, known.unseen(users[:, None], indices))
         return cls(users, np.column_stack([held_out, negatives]), known.shape[0])
 
     def sampled_ranks(self, embeddings: Tensor) -> Ints:
+        """Rank each user's held-out item among their sampled negatives."""
         users = torch.as_tensor(self.users, device=embeddings.device)
         items = torch.as_tensor(self.items, device=embeddings.device)
         ranks = []
@@ -89,7 +94,7 @@ class Candidates:
         return torch.cat(ranks).cpu().numpy()
 
     def full_ranks(self, embeddings: Tensor, others: SeenItems) -> Ints:
-        """Ranks among all items but the user's `others`, which leave out the held-out one."""
+        """Rank each held-out item among all items but the user's `others`, which must lack it."""
         ranks = np.empty(len(self.users), dtype=np.int64)
         for part, scores in others.unseen_scores(embeddings, self.users):
             held_out = torch.as_tensor(self.items[part, :1], device=scores.device)
@@ -99,14 +104,15 @@ class Candidates:
 
 
 def gains(ranks: Ints) -> dict[str, Floats]:
-    """Each user's share of each metric."""
-    worth = {"hr": np.ones(ranks.shape), "ndcg": 1 / np.log2(ranks + 2), "map": 1 / (ranks + 1)}
+    """Each user's HR, NDCG and MAP at each cutoff, from the rank of their held-out item."""
+    by_metric = {"hr": np.ones(ranks.shape), "ndcg": 1 / np.log2(ranks + 2), "map": 1 / (ranks + 1)}
     return {
         f"{name}@{cutoff}": np.where(ranks < cutoff, value, 0.0)
         for cutoff in CUTOFFS
-        for name, value in worth.items()
+        for name, value in by_metric.items()
     }
 
 
 def ranking_metrics(ranks: Ints) -> dict[str, float]:
+    """The mean over users of each of `gains`."""
     return {name: float(values.mean()) for name, values in gains(ranks).items()}

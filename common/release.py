@@ -27,7 +27,10 @@ _ALWAYS_STATED = ("mechanism", "epsilon", "delta", "trust", "releasable", "unrel
 
 @dataclass(frozen=True)
 class Release:
-    """The item table covers the first items of the catalogue; the rest are known by features."""
+    """The shareable result of a run: a model, its catalogue and its privacy statement.
+
+    The item table covers the first items of the catalogue; the rest are known by features.
+    """
 
     settings: ModelSettings
     parameters: dict[str, Floats]
@@ -60,6 +63,7 @@ class Release:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read a release of this or an earlier format version, and refuse a damaged one."""
         arrays, header = read_arrays(folder / MODEL_FILE)
         public, stated = (_companion(folder / n, header) for n in (_CATALOGUE_FILE, _PRIVACY_FILE))
         with reading(folder / MODEL_FILE):
@@ -78,7 +82,10 @@ class Release:
         return replace(release, statement=as_proved(statement, catalogue.encoder))
 
     def _require_consistent(self, folder: Path) -> None:
-        """What can be told of files with no checksum. The features' last column is all ones."""
+        """Check a release that has no checksums for damage, as far as its values can show it.
+
+        The features' last column must be all ones.
+        """
         from common.models.layout import ITEM_TABLE, Layout
         from common.models.registry import build_model
 
@@ -98,6 +105,7 @@ class Release:
 
 
 def _companion(path: Path, model_header: Mapping[str, Any]) -> dict[str, Any]:
+    """Read one of a release's JSON files, and check that it belongs with the model."""
     document = read_json(path)
     if document.get("checksum") != model_header.get("companions", {}).get(path.name):
         raise InputError(

@@ -16,6 +16,8 @@ from common.storage import read_arrays, write_arrays, writing
 
 @dataclass(frozen=True)
 class Shards:
+    """A folder with each simulated node's histories and tallies, and the items' features."""
+
     folder: Path
 
     def write_features(self, features: Floats) -> None:
@@ -31,13 +33,19 @@ class Shards:
         return Histories.from_arrays(read_arrays(self._shard(node))[0])
 
     def record(self, node: int, tally: dict[str, Any]) -> None:
-        """Tallies depend on users' data, so they go to the experimenter's disk and in no reply."""
+        """Append a node's tally of one round to its file.
+
+        Tallies depend on users' data, so they go to the experimenter's disk and in no reply.
+        """
         path = self._shard(node).with_suffix(".tally")
         with writing(path), opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as tallies:
             os.write(tallies, f"\n{json.dumps(sealed(tally, {}))}".encode())
 
     def tallies(self) -> Iterator[dict[str, Any]]:
-        """One for each node and round. A resumed run may have repeated a round or cut a line."""
+        """Yield one tally for each node and round.
+
+        A resumed run may have repeated a round, whose last tally counts, or cut a line short.
+        """
         for path in sorted(self.folder.glob("*.tally")):
             whole = filter(None, (_tally(line, path) for line in path.read_bytes().splitlines()))
             yield from {tally["round"]: tally for tally in whole}.values()
@@ -47,7 +55,7 @@ class Shards:
 
 
 def _tally(line: bytes, path: Path) -> dict[str, Any] | None:
-    """None for a line that is cut short or damaged. Version 1's lines held the tally alone."""
+    """Parse a line, or return None if it is cut short or damaged. Version 1's have no checksum."""
     try:
         tally: dict[str, Any] = json.loads(line)
         if "checksum" in tally:

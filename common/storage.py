@@ -26,7 +26,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Give the one message for a full disk, if the block meets one."""
+    """Turn a full disk in the block into a `DiskFullError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -84,6 +84,7 @@ def sync(path: Path) -> None:
 
 
 def write_text(path: Path, text: str, *, shared: bool = False) -> None:
+    """Write UTF-8 text atomically."""
     with replacing(path, shared=shared) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
@@ -106,7 +107,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def encode_arrays(
     arrays: Arrays, header: Mapping[str, Any], version: int = FORMAT_VERSION
 ) -> bytes:
-    """Arrays and a JSON header as the bytes of one safetensors file."""
+    """Encode arrays and a JSON header as the bytes of one safetensors file."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     return save(contiguous, {"coldframe": json.dumps(sealed(header, contiguous, version))})
 
@@ -119,6 +120,7 @@ def write_arrays(
     *,
     shared: bool = False,
 ) -> None:
+    """Write arrays and a JSON header atomically, as one safetensors file."""
     with replacing(path, shared=shared) as temporary:
         temporary.write_bytes(encode_arrays(arrays, header, version))
 

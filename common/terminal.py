@@ -1,4 +1,4 @@
-"""Standard output and error that are safe for users' text, and that outlive their reader."""
+"""Standard output and error that escape control characters, and survive a closed pipe."""
 
 import os
 import re
@@ -16,6 +16,8 @@ _UNSAFE = re.compile(
 
 
 class _Guarded:
+    """The stream that `guarded` returns."""
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
 
@@ -23,16 +25,16 @@ class _Guarded:
         return getattr(self.stream, name)
 
     def write(self, text: str) -> int:
-        with self._outliving_reader():
+        with self._ignoring_broken_pipe():
             self.stream.write(_UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text))
         return len(text)
 
     def flush(self) -> None:
-        with self._outliving_reader():
+        with self._ignoring_broken_pipe():
             self.stream.flush()
 
     @contextmanager
-    def _outliving_reader(self) -> Iterator[None]:
+    def _ignoring_broken_pipe(self) -> Iterator[None]:
         try:
             yield
         except BrokenPipeError:

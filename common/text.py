@@ -7,12 +7,12 @@ WIDTH = 100
 
 
 def printable(text: object) -> str:
-    """Users' text must not move the cursor or break a line."""
+    """Replace unprintable characters by spaces, so that users' text cannot move the cursor."""
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
 def table(rows: Sequence[Sequence[object]], left: Sequence[int] = (0,)) -> str:
-    """Columns are aligned right, except those named in `left`."""
+    """Lay out rows as aligned text. Columns are aligned right, except those numbered in `left`."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     formats = [f"{'<' if at in left else '>'}{width}" for at, width in enumerate(widths)]
@@ -20,6 +20,7 @@ def table(rows: Sequence[Sequence[object]], left: Sequence[int] = (0,)) -> str:
 
 
 def labelled(facts: Mapping[str, object]) -> str:
+    """Lay out each label with its text beside it, wrapped to the terminal's usual width."""
     indent = max(map(len, facts)) + 2
     return "\n".join(
         textwrap.fill(

@@ -27,7 +27,11 @@ TrainerState = tuple[dict[str, NDArray[Any]], dict[str, Any]]
 
 @dataclass(frozen=True)
 class Schedule:
-    """`decay` takes the rate to zero along a cosine; `patience` counts validations with no gain."""
+    """How long and how fast to train, and when to validate.
+
+    `decay` takes the rate to zero along a cosine. Training stops early after `patience` validations
+    with no gain.
+    """
 
     epochs: int
     learning_rate: float
@@ -67,6 +71,7 @@ class Trainer:
 
     @property
     def stalled(self) -> bool:
+        """Whether early stopping has ended the training."""
         patience = self.schedule.patience
         return bool(patience and self.curve and self.best not in self.curve[-patience:])
 
@@ -98,10 +103,12 @@ class Trainer:
             after_epoch(self.epoch)
 
     def use_best(self) -> None:
+        """Set the model's weights to those of the best validation."""
         for weight, best in zip(self._weights, self._best, strict=True):
             weight.detach().copy_(best)
 
     def snapshot(self) -> TrainerState:
+        """Copy the weights, Adam's state and the progress, for `restore` or a checkpoint."""
         arrays = {name: tensor.cpu().numpy().copy() for name, tensor in self._state().items()}
         return arrays, {"epoch": self.epoch, "curve": list(self.curve)}
 

@@ -1,4 +1,4 @@
-"""The options of a deployment's next run: those of `init`, under those given now."""
+"""The options of a deployment's next run: those given now, over the defaults from `init`."""
 
 import itertools
 import re
@@ -33,10 +33,12 @@ Options = Mapping[str, Any]
 
 
 def profile_of(operator: Path) -> Profile:
+    """Tell from the operator's folder whether the deployment runs MetaFRS or IDT."""
     return "metafrs" if (operator / PUBLIC_FILE).exists() else "idt"
 
 
 def run_settings(profile: Profile, values: Options) -> TrainConfig | TransferConfig:
+    """Validate a deployed run's options, and refuse those that only a simulation has."""
     settings = (TrainConfig if profile == "metafrs" else TransferConfig).build(values)
     if stray := _SIMULATED & values.keys():
         raise InputError(f"option {min(stray)} has no meaning in a deployed run")
@@ -58,10 +60,12 @@ def inbox_of(out: Path) -> Path:
 
 
 def has_begun(out: Path) -> bool:
+    """Whether the run in `out` has begun, if only by asking its sources for features."""
     return RunFolder(out).begun or RunFolder(out).finished or inbox_of(out).exists()
 
 
 def _begun_with(operator: Path, out: Path) -> dict[str, Any]:
+    """The options that the run in `out` began with."""
     if (run := RunFolder(out)).begun:
         return deployed_only(run.settings())
     if (inbox_of(out) / RUN_FILE).exists():
@@ -71,7 +75,10 @@ def _begun_with(operator: Path, out: Path) -> dict[str, Any]:
 
 
 def keep_defaults(operator: Path, values: Options) -> None:
-    """Only what was typed is kept: a preset's values must still give way to later options."""
+    """Store `values` as the deployment's defaults.
+
+    Only what was typed is kept: a preset's values must still give way to later options.
+    """
     given = run_settings(profile_of(operator), values).given()
     write_options(
         operator / DEFAULTS_FILE, deployed_only({key: given[key] for key in given if key in values})
@@ -79,7 +86,7 @@ def keep_defaults(operator: Path, values: Options) -> None:
 
 
 def over_defaults(operator: Path, values: Options) -> dict[str, Any]:
-    """`values`, and the defaults but for the fewest privacy options that contradict them."""
+    """Merge `values` over the defaults, less the fewest privacy defaults that contradict them."""
     kept = {key: value for key, value in _defaults(operator).items() if key not in values}
     kept.pop("out", None)
     yielding = sorted(kept.keys() & PrivacySettings.model_fields.keys())
@@ -95,7 +102,10 @@ def over_defaults(operator: Path, values: Options) -> dict[str, Any]:
 
 
 def choose_run(folder: Path, values: Options) -> dict[str, Any]:
-    """The options for the operator's container. It always resumes, so a new run has a new name."""
+    """Choose the options and name of the run that the operator's container will do.
+
+    The container always resumes, so a new run has a new name.
+    """
     operator, runs = folder / "operator", folder / "runs"
     if resumes(values):
         name = str(values.get("out") or read_config_file(operator / RUN_FILE).get("out"))
@@ -137,12 +147,13 @@ def resumed_options(operator: Path, out: Path, values: Options) -> dict[str, Any
 
 
 def _defaults(operator: Path) -> dict[str, Any]:
-    """In a folder that has no file of defaults, the options that were last chosen stand in."""
+    """Read the defaults. In a folder with no file of them, the last run's options stand in."""
     file = operator / DEFAULTS_FILE
     return read_config_file(file if file.exists() else operator / RUN_FILE)
 
 
 def _adopt_last_options(folder: Path) -> None:
+    """Make the last run's options the defaults of a folder that has none."""
     file, last = folder / "operator" / DEFAULTS_FILE, _defaults(folder / "operator")
     write_options(file, last)
     if has_begun(folder / "runs" / str(last.pop("out", "run-1"))) and last:

@@ -23,7 +23,10 @@ _RESUMING = 'for try in 1 2 3 4; do "$$@"; code=$$?; [ $$code -gt 128 ] || break
 
 @dataclass(frozen=True)
 class DockerHost:
-    """`context` is the folder with the Dockerfile, if there is one; `user` owns the files."""
+    """Describes the Compose services that run on one machine.
+
+    `context` is the folder with the Dockerfile, if there is one; `user` owns the files.
+    """
 
     context: str | None
     user: str = "1000:1000"
@@ -57,6 +60,7 @@ class DockerHost:
         return {name: {"profiles": [profile], **service} for name, service in services.items()}
 
     def node(self, folder: str, address: str) -> Service:
+        """The service of a node with this folder, which joins the SuperLink at `address`."""
         return self._service(["node", "/node", "--superlink", address, "--port", "9094"]) | {
             "volumes": [
                 _mount(folder, "/node"),
@@ -66,6 +70,7 @@ class DockerHost:
         }
 
     def _service(self, arguments: list[str]) -> Service:
+        """A locked-down container that runs `coldframe deploy` with these arguments."""
         # `pull_policy` keeps Docker from fetching a stranger's image of the same name.
         image = {"image": f"coldframe:{coldframe.__version__}", "pull_policy": "never"}
         if self.context:
@@ -83,7 +88,7 @@ class DockerHost:
 
 
 def _mount(source: str, target: str, *, writable: bool = False) -> dict[str, Any]:
-    """Docker would otherwise make a missing folder, owned by root."""
+    """A bind mount of a folder that must exist. Docker would make a missing one, owned by root."""
     place = {"type": "bind", "source": source, "target": target, "read_only": not writable}
     return place | {"bind": {"create_host_path": False}}
 
@@ -121,7 +126,7 @@ def documents(name: str, services: Mapping[str, Service]) -> dict[str, str]:
 
 
 def checkout_documents() -> dict[str, str]:
-    """Both profiles, in the folders that `coldframe deploy init` makes by default."""
+    """The checkout's compose files: both profiles, in the default folders of `deploy init`."""
     host, nodes = DockerHost("."), [f"node-{number}" for number in (1, 2, 3)]
     services = host.federation("metafrs", "./deployment/metafrs", nodes)
     return documents(

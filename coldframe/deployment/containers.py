@@ -22,6 +22,7 @@ _PATIENCE_SECONDS = 3
 
 
 def run_containers(folder: Path, profile: Profile, gpu: bool) -> None:
+    """Start the deployment's containers, wait for the operator's run, and take them down."""
     files = [compose.FILE, compose.GPU_FILE] if gpu else [compose.FILE]
     base = ["docker", "compose", *(f"--file={folder / f}" for f in files), f"--profile={profile}"]
     operator = compose.OPERATORS[profile]
@@ -36,6 +37,7 @@ def run_containers(folder: Path, profile: Profile, gpu: bool) -> None:
 
 
 def _call(command: list[str], output: int) -> int:
+    """Run a command and return its exit code. If interrupted, end it and its children."""
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output)
     try:
         return process.wait()

@@ -37,7 +37,7 @@ _DEFAULT_NODES = 3
 
 @contextmanager
 def creating(folder: Path) -> Iterator[Path]:
-    """A private folder that git ignores, which appears whole or not at all."""
+    """Yield a draft that becomes `folder` if the block succeeds: private, and ignored by git."""
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists, and its ledgers must be kept: choose another")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -52,6 +52,7 @@ def creating(folder: Path) -> Iterator[Path]:
 
 
 def this_host() -> compose.DockerHost:
+    """Describe this machine: its checkout, if it has a Dockerfile, and the containers' user."""
     context = str(compose.CHECKOUT) if (compose.CHECKOUT / "Dockerfile").exists() else None
     if os.getuid() == 0:
         return compose.DockerHost(context)
@@ -59,11 +60,13 @@ def this_host() -> compose.DockerHost:
 
 
 def write_compose(folder: Path, services: Mapping[str, compose.Service]) -> None:
+    """Write the compose files of `services`, under a project name of their own."""
     for file, text in compose.documents(f"coldframe-{secrets.token_hex(3)}", services).items():
         (folder / file).write_text(text, encoding="utf-8")
 
 
 def write_federation(folder: Path, settings: SetupSettings) -> None:
+    """Write every party's folder, with its keys and data, and the compose files."""
     link, operator, public = (folder / name for name in ("link", "operator", "public"))
     for part in (link, operator, public, folder / "runs"):
         part.mkdir()
@@ -81,6 +84,7 @@ def write_federation(folder: Path, settings: SetupSettings) -> None:
 
 
 def _split_users(folder: Path, settings: SetupSettings) -> list[Member]:
+    """Write the public inputs, and deal the roster's users out to nodes, for MetaFRS."""
     if settings.target or settings.source:
         raise InputError("options target and source are for --profile idt")
     nodes = _DEFAULT_NODES if settings.nodes is None else settings.nodes
@@ -105,6 +109,7 @@ def _split_users(folder: Path, settings: SetupSettings) -> list[Member]:
 
 
 def _split_domains(folder: Path, settings: SetupSettings) -> list[Member]:
+    """Write the target's interactions, and a node for each source domain, for IDT."""
     if stray := {"data", "items", "roster", "nodes"} & settings.model_fields_set:
         raise InputError(f"option {min(stray)} is for --profile metafrs: give --target, --source")
     domains = TransferConfig.build({"target": settings.target, "source": settings.source})
@@ -128,7 +133,10 @@ def write_node(
     roster: Texts = NOBODY,
     name: str | None = None,
 ) -> Member:
-    """Without a roster, the node is a source for transfer."""
+    """Write a node's folder: its ledger, policy, data, key and card. Returns it as a member.
+
+    Without a roster, the node is a source for transfer.
+    """
     (folder / "ledger").mkdir(parents=True)
     Ledger().save(folder / "ledger")
     limits = {"epsilon": settings.budget, "delta": settings.budget_delta}

@@ -21,20 +21,24 @@ _VALIDITY = timedelta(days=3650)
 
 
 def write_node_key(path: Path) -> str:
-    """Returns the public half, in the form that the SuperLink registers."""
+    """Write a node's private key, and return the public one as the SuperLink registers it."""
     key = ec.generate_private_key(ec.SECP384R1())
     _write_secret(path, key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()))
     return key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 
 
 def write_operator_key(operator: Path, link: Path) -> None:
+    """Write the operator's secret key, and its digest for the SuperLink to check it by."""
     key = secrets.token_hex(32).encode()
     _write_secret(operator / "operator.key", key)
     (link / "operator.sha256").write_text(hashlib.sha256(key).hexdigest())
 
 
 def write_certificate(link: Path, hosts: Iterable[str]) -> bytes:
-    """Returns the authority's certificate. Its key signs this one certificate and is not kept."""
+    """Write the SuperLink's TLS key and certificate, and return the authority's certificate.
+
+    The authority's key signs this one certificate and is not kept.
+    """
     signer, key = (ec.generate_private_key(ec.SECP384R1()) for _ in range(2))
     issuer = x509.Name.from_rfc4514_string("CN=Coldframe deployment")
     only_signs = x509.KeyUsage(False, False, False, False, False, True, True, False, False)

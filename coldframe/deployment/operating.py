@@ -76,7 +76,7 @@ def _is_next_run(folder: Path, config: Path | None, out: object) -> bool:
 
 
 def _with_plugins(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The operator has named these plug-ins, and so allows them."""
+    """Make the plug-ins' paths absolute, and allow them, since the operator has named them."""
     plugins = {key: anchored(str(values[key])) for key in _CODE if is_plugin(str(values.get(key)))}
     for file in plugins.values():
         allow(file)
@@ -96,6 +96,7 @@ def _finish(run: RunFolder) -> None:
 
 
 def _train(folder: Path, address: str, timeout: float, settings: TrainConfig) -> None:
+    """Plan a MetaFRS run, and run its ServerApp here against the SuperLink."""
     from flwr.app import Context, RecordDict
 
     from server.deployed import app
@@ -113,6 +114,7 @@ def _train(folder: Path, address: str, timeout: float, settings: TrainConfig) ->
 def _transfer(
     folder: Path, address: str, timeout: float, settings: TransferConfig, out: Path
 ) -> None:
+    """Gather the sources' features through the SuperLink, and then train the target here."""
     from coldframe.api.transferring import transfer
     from coldframe.deployment.folders import TARGET_FILE
     from server.deployed_sources import gather_features

@@ -8,7 +8,7 @@ from coldframe.deployment.compose import LINKS
 
 
 def bypass_proxy(superlink: str) -> None:
-    """Only a SuperLink on another host is still reached through the proxy."""
+    """Set `no_proxy` so that only a SuperLink on another host is reached through the proxy."""
     listed = [host.strip() for host in getproxies().get("no", "").split(",") if host.strip()]
     direct = "*" in listed or _is_local(superlink.rpartition(":")[0].strip("[]"))
     hosts = "*" if direct else ",".join([*listed, "127.0.0.1", "localhost"])

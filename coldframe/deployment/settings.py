@@ -12,7 +12,7 @@ HOST_PATTERN = r"[A-Za-z0-9]([A-Za-z0-9.-]{0,61}[A-Za-z0-9])?"
 
 
 class OwnerSettings(ReadSettings):
-    """What a node's owner decides."""
+    """The settings that a node's owner decides: its data, its budget and what it accepts."""
 
     data: str = "demo"
     """The ratings: a known name, a file, a folder or an archive."""
@@ -31,6 +31,8 @@ class OwnerSettings(ReadSettings):
 
 
 class SetupSettings(OwnerSettings):
+    """The settings of a whole new deployment, with those of the nodes on this host."""
+
     profile: Profile = "metafrs"
     """metafrs, or idt for a target and its sources."""
     items: str | None = None

@@ -1,4 +1,4 @@
-"""Users' lists of the rows of one table, and products with them that copy no rows."""
+"""Each user's list of an embedding table's rows, and products with them that copy no rows."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from common.autodiff.ragged import Map, Ragged, weighted_sums, with_backward
 
 @dataclass(frozen=True)
 class Packing:
-    """Limits on the work done at once, which suit a device."""
+    """Limits on how many users' work is done at once, chosen to suit a device."""
 
     batch: int
     """Floats in the gradients of a batch of users."""
@@ -29,14 +29,17 @@ GPU_PACKING = Packing(batch=2**26, bucket=2**26, waste=200_000)
 
 @dataclass(frozen=True)
 class EmbeddingTable:
-    """`rows` [T, C] are constants to autograd. The last is all zeros, and serves as padding."""
+    """A table of `rows` [T, C] that all users read, and that autograd treats as a constant.
+
+    The last row is all zeros, and serves as padding.
+    """
 
     rows: Tensor
     packing: Packing = CPU_PACKING
     _mapped: dict[Map, Tensor] = field(default_factory=dict)
 
     def mapped(self, change: Map) -> Tensor:
-        """`change(rows)`, worked out once for all the batches that read this table."""
+        """Return `change(rows)`, computed once for all the batches that read this table."""
         if change not in self._mapped:
             self._mapped[change] = change(self.rows)
         return self._mapped[change]
@@ -53,7 +56,11 @@ class Recorder(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Lists:
-    """`places` [N] are rows of the table. With a `tape`, each user's rows can be differentiated."""
+    """B users' lists of the rows of one table, N rows in all.
+
+    `places` [N] are the rows' numbers in the table. With a `tape`, each user's rows can be
+    differentiated.
+    """
 
     table: EmbeddingTable
     users: Ragged
@@ -62,25 +69,25 @@ class Lists:
 
     @cached_property
     def counts(self) -> Tensor:
-        """[B, 1] the lengths of the lists."""
+        """The lengths of the lists, as floats [B, 1]."""
         return self.users.offsets.diff().to(self.table.rows.dtype).unsqueeze(1)
 
     def dot(self, vectors: Tensor) -> Tensor:
-        """[B, C] to [N]: each row times its user's vector."""
+        """Take the dot product of each row with its user's vector: [B, C] to [N]."""
         found = with_backward(vectors, self._dot, self.pool)
         if self.tape:
             self.tape.record_product(self, vectors, found)
         return found
 
     def pool(self, weights: Tensor) -> Tensor:
-        """[N] to [B, C]: the weighted sum of each user's rows."""
+        """Take the weighted sum of each user's rows: `weights` [N] to [B, C]."""
         found = with_backward(weights, lambda given: self.pool_of(self.table.rows, given), self.dot)
         if self.tape:
             self.tape.record_product(self, weights, found)
         return found
 
     def pool_of(self, rows: Tensor, weights: Tensor) -> Tensor:
-        """`pool` over other `rows` that are indexed like the table's, as a constant."""
+        """Pool other `rows` that are indexed like the table's. The result has no gradient."""
         return weighted_sums(rows, self.places, self.users.offsets, weights)
 
     def _dot(self, vectors: Tensor) -> Tensor:
@@ -93,6 +100,7 @@ class Lists:
 
     @cached_property
     def _pattern(self) -> Tensor:
+        """The sparse matrix [B, T] with an entry for each row of each user's list."""
         shape, rows = (len(self.users), len(self.table.rows)), self.table.rows
         parts = self.users.offsets, self.places, rows.new_zeros(len(self.places))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "in beta"

@@ -1,4 +1,4 @@
-"""Lists as dense blocks, for the few products that need a matrix for each user."""
+"""Length bucketing: lists as padded blocks, for the products that need a matrix for each user."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,10 +14,11 @@ _ENTRIES_PER_ROW = 25
 
 
 def bucket_sizes(sizes: Ints, others: Ints | None, waste: int, most: float = np.inf) -> list[int]:
-    """Cut users, given roughly longest first, into buckets that are each padded to one length.
+    """Cut users into buckets that are each padded to one length, and return the buckets' sizes.
 
-    With `others`, each list is to be multiplied by a second one. A bucket ends before its padding
-    passes `waste` rows, or its products `most` entries. Returns the number of users in each.
+    `sizes` are the lists' lengths, roughly longest first. With `others`, each list is to be
+    multiplied by a second one of that length. A bucket ends before its padding passes `waste` rows,
+    or its products `most` entries.
     """
     heights = (sizes + _ENTRIES_PER_ROW).tolist()
     widths = (_ENTRIES_PER_ROW + (0 * sizes if others is None else others)).tolist()
@@ -35,7 +36,10 @@ def bucket_sizes(sizes: Ints, others: Ints | None, waste: int, most: float = np.
 
 
 class Padded:
-    """The N entries of some lists in P slots: a block [users, width] for each bucket of users."""
+    """Lists padded to one block [users, width] for each bucket of users.
+
+    The lists' N entries lie in P slots in all, and `slots` [N] gives the slot of each.
+    """
 
     def __init__(self, lists: Lists, buckets: list[int]) -> None:
         self.lists, self.buckets, users = lists, buckets, lists.users
@@ -44,33 +48,37 @@ class Padded:
         self._shapes = list(zip(buckets, widths.tolist(), strict=True))
         self._lengths = (counts * widths).tolist()
         self.widths = widths.repeat(counts)
-        shifts = self.widths.cumsum() - self.widths - users.edges[:-1]
-        slots = shifts.repeat(users.sizes) + np.arange(users.edges[-1])
+        shifts = self.widths.cumsum() - self.widths - users.host_offsets[:-1]
+        slots = shifts.repeat(users.sizes) + np.arange(users.host_offsets[-1])
         self.slots = torch.from_numpy(slots).to(users.device)
         self.places = self.filled(lists.places, len(lists.table.rows) - 1)
 
     @classmethod
     def of(cls, lists: Lists) -> "Padded":
+        """Pad `lists` in the buckets that suit their table's device."""
         packing = lists.table.packing
         return cls(lists, bucket_sizes(lists.users.sizes, None, packing.waste, packing.bucket))
 
     def filled(self, values: Tensor, fill: float = 0) -> Tensor:
-        """[N] to [P]."""
+        """Put `values` [N] in their slots [P], with `fill` as the padding."""
         return values.new_full((sum(self._lengths),), fill).scatter_(0, self.slots, values)
 
     def blocks(self, values: Tensor) -> list[Tensor]:
-        """[P, ...] to each bucket's [users, width, ...]."""
+        """View `values` [P, ...] as each bucket's [users, width, ...]."""
         parts, rest = values.split_with_sizes(self._lengths), values.shape[1:]
         return [part.view(*shape, *rest) for part, shape in zip(parts, self._shapes, strict=True)]
 
     def rows(self, rows: Tensor, places: Tensor | None = None) -> Iterator[Tensor]:
-        """Each bucket's block of a table's rows, copied only when asked for, to stay in cache."""
+        """Yield each bucket's block of a table's rows, copied only then, so it stays in cache."""
         parts = (self.places if places is None else places).split_with_sizes(self._lengths)
         for part, (users, width) in zip(parts, self._shapes, strict=True):
             yield rows.index_select(0, part).view(users, width, rows.shape[1])
 
     def differentiable_rows(self) -> list[Tensor]:
-        """Each bucket's rows. Padding repeats its user's first, since zeros could give NaN."""
+        """Copy each bucket's rows [users, width, C], and record the copy on the tape.
+
+        Padding repeats its user's first row, since zeros could give NaN.
+        """
         firsts = (self.widths.cumsum() - self.widths).repeat(self.widths)
         places = self.places.index_select(0, torch.from_numpy(firsts).to(self.places.device))
         places.scatter_(0, self.slots, self.lists.places)
@@ -80,9 +88,9 @@ class Padded:
         return blocks
 
     def unpadded(self, blocks: Iterable[Tensor]) -> Tensor:
-        """Each bucket's [users, width, ...] to [N, ...]."""
+        """Join each bucket's [users, width, ...] into [N, ...], without the padding."""
         return torch.cat([block.flatten(0, 1) for block in blocks]).index_select(0, self.slots)
 
     def by_bucket(self, values: Tensor) -> Sequence[Tensor]:
-        """[B, ...] to each bucket's [users, ...]."""
+        """Split `values` [B, ...] into each bucket's [users, ...]."""
         return values.split_with_sizes(self.buckets)

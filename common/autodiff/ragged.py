@@ -1,4 +1,4 @@
-"""One list of values for each user, laid end to end, so that no work goes into padding."""
+"""Ragged tensors: one list of values for each user, laid end to end with no padding."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,42 +13,47 @@ Map = Callable[[Tensor], Tensor]
 
 
 class Ragged:
-    """The shape of N values that belong to B users. `sizes` stays on the host."""
+    """The shape of N values that belong to B users, with reductions over each user's values.
+
+    `sizes` [B] are the lists' lengths, and `host_offsets` [B + 1] their bounds; both stay on the
+    host. On the device, `offsets` are the same bounds, and `owners` [N] gives each value's user.
+    """
 
     def __init__(self, sizes: Ints, device: torch.device | str = "cpu") -> None:
         self.sizes, self.device = sizes, device
-        self.edges = np.zeros(len(sizes) + 1, dtype=np.int64)
-        sizes.cumsum(out=self.edges[1:])
-        self.offsets = torch.from_numpy(self.edges).to(device)
+        self.host_offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
+        sizes.cumsum(out=self.host_offsets[1:])
+        self.offsets = torch.from_numpy(self.host_offsets).to(device)
         self.owners = torch.from_numpy(np.arange(len(sizes)).repeat(sizes)).to(device)
 
     def __len__(self) -> int:
         return len(self.sizes)
 
     def total(self, values: Tensor) -> Tensor:
-        """[N, ...] to [B, ...]."""
+        """Sum each user's values: [N, ...] to [B, ...]."""
         return with_backward(values, lambda given: self._reduce(given, "sum"), self.spread)
 
     def spread(self, values: Tensor) -> Tensor:
-        """[B, ...] to [N, ...]: each user's value, for each place in their list."""
+        """Repeat each user's value for every entry of their list: [B, ...] to [N, ...]."""
         return with_backward(values, lambda given: given.index_select(0, self.owners), self.total)
 
     def largest(self, values: Tensor) -> Tensor:
-        """[N] to [B], as a constant. It is -inf for an empty list."""
+        """Each user's maximum, detached: [N] to [B]. It is -inf for an empty list."""
         return self._reduce(values.detach(), "max")
 
     def softmax(self, scores: Tensor) -> Tensor:
-        raised = (scores - self.spread(self.largest(scores))).exp()
-        return raised / self.spread(self.total(raised))
+        """The softmax of `scores` [N] within each user's list."""
+        exponentials = (scores - self.spread(self.largest(scores))).exp()
+        return exponentials / self.spread(self.total(exponentials))
 
     def _reduce(self, values: Tensor, how: str) -> Tensor:
         return torch.segment_reduce(values, how, offsets=self.offsets, unsafe=True)
 
 
-def weighted_sums(rows: Tensor, places: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
-    """The sums of `weights * rows[places]` between `offsets`."""
+def weighted_sums(rows: Tensor, indices: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
+    """Sum `weights * rows[indices]` between consecutive `offsets`, with `weights` detached."""
     return torch.nn.functional.embedding_bag(
-        places,
+        indices,
         rows,
         offsets,
         mode="sum",
@@ -58,7 +63,7 @@ def weighted_sums(rows: Tensor, places: Tensor, offsets: Tensor, weights: Tensor
 
 
 def with_backward(given: Tensor, forward: Map, backward: Map) -> Tensor:
-    """`forward(given)`, whose gradient autograd takes by calling `backward`.
+    """Return `forward(given)`, with `backward` as its vector-Jacobian product.
 
     Two linear maps that are each other's `backward` can be differentiated to any order.
     """

@@ -1,4 +1,4 @@
-"""Each user's gradient of the table rows that they read, with no table for any of them."""
+"""Each user's gradient of the table rows that they read, held without a dense table."""
 
 from abc import ABC, abstractmethod
 
@@ -16,29 +16,36 @@ class RowGradient(ABC):
 
     @abstractmethod
     def rows(self) -> Tensor:
-        """[N, columns]"""
+        """The gradient of each entry of the lists, as [N, columns]."""
 
     @abstractmethod
     def block(self, start: int, height: int) -> Block:
-        """As part of an update. Rows from `height` on have no place in it."""
+        """The gradient as a block of an update, for a table that begins at `start`.
+
+        The table is `height` rows high, and the gradient of any later row is dropped.
+        """
 
     @abstractmethod
     def add_through(self, features: Tensor, total: Tensor) -> None:
-        """Add to `total` [B, F, columns] the sum of each row's `features` times its gradient."""
+        """Add to `total` [B, F, columns] the gradient of a linear encoder of `features` [T, F].
+
+        That is the sum, over a user's rows, of the outer product of features and gradient.
+        """
 
 
 class LowRankGradient(RowGradient):
-    """Each dot or pool adds an outer product: a number for each row times a vector for each user.
+    """A row gradient kept as a sum of outer products, one for each dot or pool.
 
-    Kept apart, these cost far less to multiply out once than to add up one by one.
+    A term is a coefficient for each row [N] times a vector for each user [B, C]. Kept apart, the
+    terms cost far less to multiply out once than to add up one by one.
     """
 
     def __init__(self, lists: Lists, terms: list[tuple[Tensor, Tensor]], first: int) -> None:
         if not terms:
             zeros, width = lists.table.rows.new_zeros, lists.table.rows.shape[1]
             terms = [(zeros(len(lists.places)), zeros(len(lists.users), width))]
-        numbers, vectors = zip(*terms, strict=True)
-        self._lists, self._numbers = lists, numbers
+        coefficients, vectors = zip(*terms, strict=True)
+        self._lists, self._coefficients = lists, coefficients
         self._vectors = torch.stack([vector[:, first:] for vector in vectors], dim=1)
 
     def rows(self, kept: Tensor | float = 1.0) -> Tensor:
@@ -48,7 +55,9 @@ class LowRankGradient(RowGradient):
             self._vectors.flatten(0, 1),
             terms.view(users, rank).index_select(0, owners).flatten(),
             torch.arange(0, rank * len(owners) + 1, rank, dtype=torch.int32, device=owners.device),
-            torch.stack([numbers * kept for numbers in self._numbers], dim=1).flatten(),
+            torch.stack(
+                [coefficients * kept for coefficients in self._coefficients], dim=1
+            ).flatten(),
         )
 
     def block(self, start: int, height: int) -> Block:
@@ -57,12 +66,14 @@ class LowRankGradient(RowGradient):
         return Block(start, height, values, places.clamp(max=height), self._lists.users)
 
     def add_through(self, features: Tensor, total: Tensor) -> None:
-        pooled = [self._lists.pool_of(features, numbers) for numbers in self._numbers]
+        pooled = [
+            self._lists.pool_of(features, coefficients) for coefficients in self._coefficients
+        ]
         total.baddbmm_(torch.stack(pooled, dim=1).mT, self._vectors)
 
 
 class PaddedGradient(RowGradient):
-    """For a model that took the rows themselves, as a block for each bucket of users."""
+    """A row gradient kept as one block a bucket, for a model that copied the rows."""
 
     def __init__(self, padded: Padded, blocks: list[Tensor], first: int) -> None:
         self._padded, self._blocks = padded, [block[..., first:] for block in blocks]

@@ -12,7 +12,10 @@ from common.autodiff.row_gradients import LowRankGradient, PaddedGradient, RowGr
 
 
 class Tape:
-    """Autograd never sees a table: it differentiates the results that are recorded here.
+    """Records each use of a table's rows, and gives each user's gradient of those rows.
+
+    Autograd never sees a table: it differentiates the results that are recorded here. So no user
+    needs a dense gradient of the whole table.
 
     Use it in a `with` block. A result refers back to the tape through autograd's graph, a cycle
     that Python's collector cannot see.
@@ -30,27 +33,27 @@ class Tape:
         self._products, self._copies, self._found = defaultdict(list), {}, {}
 
     def record_product(self, lists: Lists, given: Tensor, result: Tensor) -> None:
-        """A dot or a pool."""
+        """Record that `Lists.dot` or `Lists.pool` took `given` to `result`."""
         if torch.is_grad_enabled():
             self._products[lists].append((given.detach(), result.requires_grad_()))
 
     def record_copy(self, padded: Padded, blocks: list[Tensor]) -> None:
-        """All that a model takes from these lists."""
+        """Record a copy of some lists' rows, which must be all that the model takes from them."""
         if padded.lists in self._copies:
             raise RuntimeError("rows that are copied twice would lose a part of their gradient")
         self._copies[padded.lists] = padded, [block.requires_grad_() for block in blocks]
 
-    def backward(self, outputs: Tensor, slopes: Tensor, *weights: Tensor) -> list[Tensor]:
-        """Differentiate `outputs` times `slopes`, and return the gradients of `weights`."""
+    def backward(self, outputs: Tensor, grad_outputs: Tensor, *weights: Tensor) -> list[Tensor]:
+        """Backpropagate `grad_outputs` from `outputs`, and return the gradients of `weights`."""
         wanted = [*weights, *(result for each in self._products.values() for _, result in each)]
         wanted += [block for _, blocks in self._copies.values() for block in blocks]
-        # A scalar, since autograd would import SymPy to check the shape of `slopes`.
-        found = torch.autograd.grad((outputs * slopes).sum(), wanted, allow_unused=True)
+        # A scalar, since autograd would import SymPy to check the shape of `grad_outputs`.
+        found = torch.autograd.grad((outputs * grad_outputs).sum(), wanted, allow_unused=True)
         self._found = {key: x for key, x in zip(wanted, found, strict=True) if x is not None}
         return [*map(self._of, weights)]
 
     def gradient(self, lists: Lists, first: int = 0) -> RowGradient:
-        """After `backward`: that of the lists' rows, from column `first` on."""
+        """The gradient of the lists' rows, from column `first` on. Call `backward` first."""
         products = self._products[lists]
         if lists in self._copies:
             if products:
@@ -60,7 +63,7 @@ class Tape:
         pairs = [
             (given, self._found[result]) for given, result in products if result in self._found
         ]
-        # A pool is given the numbers [N], and a dot the vectors [B, C].
+        # A pool is given the coefficients [N], and a dot the vectors [B, C].
         return LowRankGradient(
             lists, [pair if pair[0].ndim == 1 else pair[::-1] for pair in pairs], first
         )

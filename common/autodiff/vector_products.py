@@ -1,4 +1,4 @@
-"""A quicker route for the commonest step of a plug-in: its items times a vector."""
+"""A faster matrix-vector product under vmap, for a plug-in's items times a vector."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,8 @@
-"""What every rating model provides.
+"""The interface of a rating model, and the values that pass through it.
 
-Each model has an item table and a linear encoder of public item features. It sees an item as a
-row `[1, bias, embedding...]`, the sum of the two.
+Each model has an item table and a linear encoder of public item features. It sees an item as a row
+`[1, bias, embedding...]`, the sum of the two. The MetaFRS paper calls the tables theta 1, and the
+model's other weights theta 2.
 """
 
 from abc import ABC, abstractmethod
@@ -21,15 +22,15 @@ from common.data.histories import Histories
 ONE, BIAS, EMBEDDING = 0, 1, 2
 """Where each part of an item's row begins."""
 USUAL_RATING = 0.5
-"""A public guess in model units: ratings lean high on every scale."""
+"""The prior mean of a rating, in model units (-2 to 2): ratings lean high on every scale."""
 FEATURE_SCALE = 0.42
 
 Weights = Mapping[str, Tensor]
-"""Theta 2, with a leading axis for the users, so that each has a gradient of their own."""
+"""Theta 2 by name, with a leading axis for the users, so that each has their own gradient."""
 
 
 def dot(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """[B, L, C] with [B, C] to [B, L]."""
+    """Batched matrix-vector product: [B, L, C] with [B, C] to [B, L]."""
     # BLAS takes six times as long over the matrix times a column.
     return torch.bmm(vectors.unsqueeze(1), matrices.mT).squeeze(1)
 
@@ -40,16 +41,16 @@ class Subgraphs:
 
     items: Lists
     ratings: Tensor
-    """[N]"""
+    """[N] in model units"""
     user_embeddings: Tensor | None = None
-    """[B, dim], if the model has a user table; zeros for a stranger"""
+    """[B, dim], if the model has a user table; zeros for a user who is not in it"""
     neighbours: Lists | None = None
-    """Rows of the user table, if the model uses the trust graph"""
+    """The user table's rows of those whom each user trusts, if the model uses the trust graph"""
     seeds: Ints | None = None
     """[B] for each user's random layers while a plug-in trains; None when it predicts"""
 
     def centred(self) -> Tensor:
-        """[N] each rating less its user's mean."""
+        """Each rating less its user's mean, as [N]."""
         users = self.items.users
         return self.ratings - users.spread(users.total(self.ratings) / self.items.counts[:, 0])
 
@@ -59,18 +60,19 @@ class Adapted:
     """The model after each of B users has adapted it to their subgraph."""
 
     score: Callable[[Lists], Tensor]
-    """From a list of items for each user to their ratings, laid end to end."""
+    """Predicts the ratings [N] of a list of items for each user."""
     head: Tensor | None = None
-    """[B, 2 + dim], if a row times this is near enough to its score to draw up a shortlist."""
+    """[B, 2 + dim] each user's output layer, if it alone scores well enough to pick candidates."""
 
     @classmethod
     def linear(cls, head: Tensor) -> "Adapted":
+        """The model that scores an item by the dot product of its row with the user's `head`."""
         return cls(lambda query: query.dot(head), head)
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """N ratings that were predicted without being seen."""
+    """The errors on N ratings that were each predicted without being seen."""
 
     items: Lists
     errors: Tensor
@@ -80,39 +82,47 @@ class HeldOut:
 
 
 class Recommender(ABC):
-    """One user's result must not depend on the others in the batch."""
+    """A rating model that adapts to each of a batch of users, and then scores items for them.
+
+    One user's result must not depend on the others in the batch.
+    """
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
 
     @property
     def uses_user_table(self) -> bool:
+        """Whether a user reads their own embedding from the user table."""
         return False
 
     @property
     def uses_graph(self) -> bool:
+        """Whether a user reads the embeddings of the users whom they trust."""
         return False
 
     @property
     def holds_out_each(self) -> bool:
-        """Whether holding out each rating in turn has a closed form."""
+        """Whether leave-one-out predictions have a closed form."""
         return False
 
     @abstractmethod
     def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
-        """Theta 2 before training."""
+        """The weights of theta 2 before training, by name."""
 
     @abstractmethod
-    def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted: ...
+    def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
+        """Adapt the model to each user's subgraph."""
 
     def dim(self, feature_width: int) -> int:
+        """The size of an embedding, for items with `feature_width` features."""
         return self.settings.dim
 
     def initial_encoder(self, features: Floats) -> Floats:
-        """[feature width, 1 + dim]. Embeddings start as the features' principal components.
+        """The feature encoder [feature width, 1 + dim] before training.
 
-        They fill the columns from the last but one backward. That leaves the last column and the
-        first ones to a private run's popularity and factors.
+        Embeddings start as the features' principal components, which fill the columns from the last
+        but one backward. That leaves the last column and the first ones to a private run's
+        popularity and factors.
         """
         dim = self.dim(features.shape[1])
         encoder = np.zeros((features.shape[1], 1 + dim), dtype=np.float32)
@@ -134,4 +144,4 @@ class Centralised(Recommender):
 
     @abstractmethod
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
-        """Change the initial `parameters` in place."""
+        """Fit the model to everyone's `histories`, changing the initial `parameters` in place."""

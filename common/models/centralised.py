@@ -1,4 +1,4 @@
-"""What the centralised neural references share: their training on everyone's ratings."""
+"""The training that the centralised neural references share, on everyone's ratings."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _CHUNK = 4096
 
 
 class Network(nn.Module):
-    """A reference while it trains."""
+    """The torch module that a centralised reference trains, with its own schedule."""
 
     epochs: int
     rate_gain: float
@@ -24,7 +24,7 @@ class Network(nn.Module):
 
     @abstractmethod
     def losses(self, generator: np.random.Generator, l2: float) -> Iterator[Tensor]:
-        """One pass over the ratings, as each batch's loss."""
+        """Yield each batch's loss, for one pass over the ratings."""
 
     def fit(self, settings: ModelSettings) -> None:
         """Run the whole schedule, at the `learning_rate` and `l2` of a run's settings."""
@@ -42,14 +42,16 @@ class Network(nn.Module):
             Trainer(self, lambda: 0.0, schedule, seed=0).run(epoch)
 
 
-def normal(random: np.random.Generator, spread: float, *shape: int) -> nn.Parameter:
-    return nn.Parameter(torch.from_numpy(spread * random.standard_normal(shape, dtype=np.float32)))
+def normal(random: np.random.Generator, std: float, *shape: int) -> nn.Parameter:
+    """A parameter of this shape, drawn from a normal distribution around zero."""
+    return nn.Parameter(torch.from_numpy(std * random.standard_normal(shape, dtype=np.float32)))
 
 
 def squared_error(heads: Tensor, rows: Tensor, pairs: Tensor, ratings: Tensor) -> Tensor:
-    """Has the gradient, though not the value, of the summed (head . row - rating)^2.
+    """A surrogate loss with the gradient, but not the value, of sum((head . row - rating)^2).
 
-    `pairs` [2, n] are places in `heads` and `rows`. Autograd would keep a copy of both for each.
+    `pairs` [2, n] are indices into `heads` and `rows`. With the true loss, autograd would keep a
+    copy of both rows for each pair.
     """
     with torch.no_grad():
         to_heads, to_rows = torch.zeros_like(heads), torch.zeros_like(rows)
@@ -57,7 +59,7 @@ def squared_error(heads: Tensor, rows: Tensor, pairs: Tensor, ratings: Tensor) -
             pairs.split(_CHUNK, 1), ratings.split(_CHUNK), strict=True
         ):
             head, row = heads.index_select(0, users), rows.index_select(0, items)
-            slopes = 2 * (torch.linalg.vecdot(head, row) - wanted).unsqueeze(1)
-            to_heads.index_add_(0, users, row.mul_(slopes))
-            to_rows.index_add_(0, items, head.mul_(slopes))
+            to_predictions = 2 * (torch.linalg.vecdot(head, row) - wanted).unsqueeze(1)
+            to_heads.index_add_(0, users, row.mul_(to_predictions))
+            to_rows.index_add_(0, items, head.mul_(to_predictions))
     return (heads * to_heads).sum() + (rows * to_rows).sum()

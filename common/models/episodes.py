@@ -26,13 +26,14 @@ class ItemLists:
     """Each user's seed for a plug-in's random layers, on a support set that trains."""
 
     def where(self, kept: Bools) -> "ItemLists":
+        """The entries that the mask `kept` [N] picks, still as one list for each user."""
         counted = np.concatenate([[0], np.cumsum(kept)])[np.cumsum(self.sizes)]
-        places = np.flatnonzero(kept)
-        return ItemLists(np.diff(counted, prepend=0), self.items[places], self.ratings[places])
+        indices = np.flatnonzero(kept)
+        return ItemLists(np.diff(counted, prepend=0), self.items[indices], self.ratings[indices])
 
 
 def batches(histories: Histories, owners: Ints, costs: Ints, most: int) -> Iterator[Ints]:
-    """`owners`, longest history first, cut into batches of like cost, of about `most` at most."""
+    """Cut `owners`, longest history first, into batches of like cost, each up to about `most`."""
     if not len(owners):
         return
     order = np.argsort(-histories.rated.sizes(owners), kind="stable")
@@ -43,9 +44,10 @@ def batches(histories: Histories, owners: Ints, costs: Ints, most: int) -> Itera
 
 
 def lists_of(histories: Histories, owners: Ints) -> ItemLists:
-    places = histories.rated.positions(owners)
+    """The whole histories of the users at the positions `owners`."""
+    indices = histories.rated.positions(owners)
     sizes = histories.rated.sizes(owners)
-    return ItemLists(sizes, histories.rated.members[places], histories.ratings[places])
+    return ItemLists(sizes, histories.rated.members[indices], histories.ratings[indices])
 
 
 def draw_sets(
@@ -56,28 +58,32 @@ def draw_sets(
     seed: int,
     round_number: int,
 ) -> tuple[ItemLists, ItemLists]:
-    """Split each history into a support and a query set, by draws that are that user's alone."""
+    """Split each history into a support and a query set, by draws that are that user's alone.
+
+    A history is sampled down to about `max_history`, and a share `id_dropout` of its items are seen
+    by their features alone.
+    """
     whole = lists_of(histories, owners)
     users = np.repeat(histories.users[owners], whole.sizes)
     draws = keyed_uniform(users, whole.items, seed, "episode", round_number)
     # The low digits of a draw are as good as a second draw.
     low_digits = draws * 4096
-    featureless = low_digits - np.floor(low_digits) < settings.id_dropout
-    whole = ItemLists(whole.sizes, whole.items + catalogue_size * featureless, whole.ratings)
+    id_dropped = low_digits - np.floor(low_digits) < settings.id_dropout
+    whole = ItemLists(whole.sizes, whole.items + catalogue_size * id_dropped, whole.ratings)
     if whole.sizes.max() > settings.max_history:
         draws *= np.repeat(np.maximum(whole.sizes / settings.max_history, 1), whole.sizes)
     if is_plugin(settings.method):
-        support, query = _stepped_sets(whole, draws, settings)
+        support, query = _bucketed_sets(whole, draws, settings)
         keys = keyed_uniform(histories.users[owners], 0 * owners, seed, "layers", round_number)
         return replace(support, seeds=(keys * 2**53).astype(np.int64)), query
     in_query = draws < settings.query_share
     return whole.where(~in_query & (draws < 1)), whole.where(in_query)
 
 
-def _stepped_sets(
+def _bucketed_sets(
     whole: ItemLists, draws: Floats, settings: ModelSettings
 ) -> tuple[ItemLists, ItemLists]:
-    """Supports of 1, 2, 3, 4, 6, 8, 12, 16... items, so that many users need no padding."""
+    """Split with supports of 1, 2, 3, 4, 6, 8, 12, 16... items, so many users need no padding."""
     kept = np.minimum(whole.sizes, settings.max_history)
     support = ((1 - settings.query_share) * kept).astype(np.int64)
     spare_bits = np.maximum(np.frexp(support)[1] - 2, 0)

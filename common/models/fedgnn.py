@@ -10,13 +10,14 @@ from common.models.metafrs import messages
 
 
 class FedGNN(FedMF):
-    """The user's node holds FedMF's vector, and each rated item sends it a message.
+    """FedMF with one graph attention layer from the rated items to the user.
 
-    There is no graph expansion, since finding a user's co-raters would expose their histories.
+    The user's node holds FedMF's vector, and each rated item sends it a message. There is no graph
+    expansion, since finding a user's co-raters would expose their histories.
     """
 
     def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
-        """Untrained, the layer passes the user's node on unchanged."""
+        """FedMF's weights, and a layer that at first passes the user's node on unchanged."""
         width = EMBEDDING + self.settings.dim
         layer: dict[str, Floats] = {
             "attention": np.zeros(2 * width + 1),
@@ -25,14 +26,15 @@ class FedGNN(FedMF):
         return super().initial_weights(random) | layer
 
     def head(self, weights: Weights, graphs: Subgraphs) -> Tensor:
+        """FedMF's output layer [B, 2 + dim], plus the aggregated messages of the user's items."""
         node, items, centred = super().head(weights, graphs), graphs.items, graphs.centred()
         width, spread = node.shape[1], items.users.spread
         on_user, on_item, on_rating = weights["attention"].split([width, width, 1], dim=1)
         scores = spread((on_user * node).sum(1)) + spread(on_rating[:, 0]) * centred
-        heard = messages(items, scores + items.dot(on_item), centred)
-        return node + dot(weights["aggregation"].mT, heard)
+        pooled = messages(items, scores + items.dot(on_item), centred)
+        return node + dot(weights["aggregation"].mT, pooled)
 
     def few_weights(self, factors: int) -> dict[str, Ints]:
-        """The aggregation of each trained column into itself."""
+        """Select the aggregation's weight from each trained column into itself."""
         width = EMBEDDING + self.settings.dim
         return {"aggregation": np.arange(BIAS, EMBEDDING + factors) * (width + 1)}

@@ -17,14 +17,15 @@ from common.models.base import (
 )
 from common.models.ridge import hold_out_each, ridge
 
-# On the user's bias, the slope on the item's bias, and each entry of the user's vector.
+# Ridge penalties on the user's bias, the slope on the item's bias, and each entry of their vector.
 _PENALTIES = (2.0, 8.0, 3.0)
 
 
 class FedMF(Recommender):
-    """The device keeps no state: it solves for its vector whenever it is needed.
+    """Matrix factorisation in which a user's vector is a ridge regression on their ratings.
 
-    The vector is a constant to the gradient, as in alternating least squares.
+    The device keeps no state: it solves for its vector whenever it is needed. The vector is a
+    constant to the gradient, as in alternating least squares.
     """
 
     @property
@@ -42,7 +43,7 @@ class FedMF(Recommender):
         return Adapted.linear(self.head(weights, graphs))
 
     def head(self, weights: Weights, graphs: Subgraphs) -> Tensor:
-        """[B, 2 + dim]: the user's bias, their slope on an item's bias, and their vector."""
+        """Fit each user's output layer [B, 2 + dim]: bias, slope on an item's bias, and vector."""
         prior = self._prior(weights, graphs)
         with torch.no_grad():
             fitted = ridge(graphs.items, graphs.ratings, prior, _penalty(prior))[0] - prior
@@ -53,6 +54,7 @@ class FedMF(Recommender):
         return hold_out_each(graphs.items, graphs.ratings, prior, _penalty(prior), columns)
 
     def _prior(self, weights: Weights, graphs: Subgraphs) -> Tensor:
+        """The output layer [B, 2 + dim] that the ridge shrinks toward."""
         levels = pad(weights["mean"], (0, 1), value=1.0)
         if graphs.user_embeddings is None:
             return pad(levels, (0, self.settings.dim))

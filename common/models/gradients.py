@@ -21,7 +21,7 @@ RATINGS_PER_LOSS = 100
 
 @dataclass(frozen=True)
 class Episodes:
-    """A batch of users, as positions in `histories`, and the two sets drawn for each."""
+    """A batch of users, as positions in `histories`, with each one's support and query set."""
 
     histories: Histories
     owners: Ints
@@ -30,22 +30,25 @@ class Episodes:
 
 
 def user_gradients(snapshot: Snapshot, layout: Layout, episodes: Episodes) -> Updates:
-    """Every user differentiates the rows they read, and a copy of theta 2 of their own."""
+    """Each user's gradient of their query loss, for all the parameters in `layout`.
+
+    Every user differentiates the rows that they read, and a copy of theta 2 of their own.
+    """
     with Tape() as tape:
-        graphs, people = snapshot.subgraphs(
+        graphs, user_lists = snapshot.subgraphs(
             episodes.histories, episodes.owners, episodes.support, tape
         )
-        query, held_out = snapshot.rated(episodes.query, tape)
-        dense = _differentiate(snapshot, graphs, query, held_out, tape)
+        query, ratings = snapshot.rated(episodes.query, tape)
+        dense = _differentiate(snapshot, graphs, query, ratings, tape)
         to_items = [tape.gradient(items, BIAS) for items in (graphs.items, query)]
-        to_people = [tape.gradient(lists) for lists in people]
+        to_users = [tape.gradient(lists) for lists in user_lists]
     # A row is its table row plus its features times the encoder, so both take its gradient.
-    to_encoder = held_out.new_zeros(len(query.users), *layout.shapes[ENCODER])
+    to_encoder = ratings.new_zeros(len(query.users), *layout.shapes[ENCODER])
     for gradient in to_items:
         gradient.add_through(snapshot.feature_rows, to_encoder)
     blocks = [
         gradient.block(layout.starts[table], layout.shapes[table][0])
-        for table, gradients in ((ITEM_TABLE, to_items), (USER_TABLE, to_people))
+        for table, gradients in ((ITEM_TABLE, to_items), (USER_TABLE, to_users))
         for gradient in gradients
     ]
     shared = Block.dense(layout.starts[ENCODER], _joined([to_encoder, *dense]))
@@ -53,41 +56,44 @@ def user_gradients(snapshot: Snapshot, layout: Layout, episodes: Episodes) -> Up
 
 
 def weight_gradients(snapshot: Snapshot, episodes: Episodes) -> Tensor:
-    """[B, size of theta 2], for a run that needs no more."""
+    """Each user's gradient for theta 2 alone, as [B, size of theta 2]."""
     graphs, _ = snapshot.subgraphs(episodes.histories, episodes.owners, episodes.support)
     return _joined(_differentiate(snapshot, graphs, *snapshot.rated(episodes.query), Tape()))
 
 
 def query_errors(snapshot: Snapshot, episodes: Episodes, columns: int) -> HeldOut:
-    """The query set's errors and slopes, for a model with no closed form for holding out."""
+    """The errors on the query set, and the derivatives of its predictions by the items' rows.
+
+    It stands in for leave-one-out errors where a model has no closed form for those.
+    """
     with torch.no_grad():
         graphs, _ = snapshot.subgraphs(episodes.histories, episodes.owners, episodes.support)
         adapted = snapshot.model.adapt(snapshot.weights_for(len(episodes.owners)), graphs)
     with Tape() as tape:
-        query, held_out = snapshot.rated(episodes.query, tape)
+        query, ratings = snapshot.rated(episodes.query, tape)
         predictions = adapted.score(query)
-        tape.backward(predictions, torch.ones_like(held_out))
+        tape.backward(predictions, torch.ones_like(ratings))
         slopes = tape.gradient(query, BIAS).rows()
-    return HeldOut(query, predictions.detach() - held_out, slopes[:, :columns])
+    return HeldOut(query, predictions.detach() - ratings, slopes[:, :columns])
 
 
 def _differentiate(
-    snapshot: Snapshot, graphs: Subgraphs, query: Lists, held_out: Tensor, tape: Tape
+    snapshot: Snapshot, graphs: Subgraphs, query: Lists, ratings: Tensor, tape: Tape
 ) -> list[Tensor]:
     """The query loss's gradient for each weight of theta 2, and for what is on the tape."""
     weights = snapshot.weights_for(len(query.users))
     for weight in weights.values():
         weight.requires_grad_()
     predictions = snapshot.model.adapt(weights, graphs).score(query)
-    slopes = _loss_slopes(snapshot, predictions.detach() - held_out, query)
-    return tape.backward(predictions, slopes, *weights.values())
+    to_predictions = _loss_gradient(snapshot, predictions.detach() - ratings, query)
+    return tape.backward(predictions, to_predictions, *weights.values())
 
 
 def _joined(gradients: list[Tensor]) -> Tensor:
     return torch.cat([each.reshape(len(each), -1) for each in gradients], dim=1)
 
 
-def _loss_slopes(snapshot: Snapshot, errors: Tensor, query: Lists) -> Tensor:
+def _loss_gradient(snapshot: Snapshot, errors: Tensor, query: Lists) -> Tensor:
     """The derivative of Eq. 4, or of half the whole history's summed loss, by the predictions."""
     settings = snapshot.model.settings
     if settings.loss == "mean":

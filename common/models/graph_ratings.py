@@ -24,7 +24,7 @@ _FOLD_IN_NOISE, _LEVEL_PENALTIES = 0.6, (3.0, 10.0)
 
 
 class _LightGCN(Network):
-    """A rating is two biases plus the dot product of the user's and the item's final embeddings."""
+    """LightGCN in training: a rating is two biases plus the dot product of final embeddings."""
 
     epochs, rate_gain, l2_gain = 40, 6.0, 0.01
 
@@ -46,7 +46,10 @@ class _LightGCN(Network):
         return self.base.propagate(self.base.table)
 
     def heads_and_rows(self) -> tuple[Tensor, Tensor]:
-        """[users, 2 + dim] and [items, 2 + dim], whose dot product is a rating."""
+        """The users' output layers and the items' rows, each [count, 2 + dim].
+
+        The dot product of one of each is a rating.
+        """
         users, items = torch.cat([self.biases, self.embeddings()], dim=1).split(self.counts)
         heads = torch.cat([users[:, :1], torch.ones(len(users), 1), users[:, 1:]], dim=1)
         return heads, pad(items + self.features @ self.encoder, (1, 0), value=1.0)
@@ -64,7 +67,7 @@ class _LightGCN(Network):
 
 
 class _NGCF(_LightGCN):
-    """Each hop adds a transform of the neighbours and of their product with the node."""
+    """NGCF in training: a hop transforms the neighbours' sum and its product with the node."""
 
     rate_gain, l2_gain = 3.0, 0.02
 
@@ -75,8 +78,9 @@ class _NGCF(_LightGCN):
     def embeddings(self) -> Tensor:
         layers: list[Tensor] = [self.base.table]
         for transform in self.transforms:
-            own, heard = layers[-1], self.base.graph(layers[-1])
-            layers.append(leaky_relu(torch.cat([own + heard, own * heard], dim=1) @ transform, 0.2))
+            own, neighbours = layers[-1], self.base.graph(layers[-1])
+            messages = torch.cat([own + neighbours, own * neighbours], dim=1)
+            layers.append(leaky_relu(messages @ transform, 0.2))
         return torch.stack(layers).mean(0)
 
     def penalty(self, l2: float) -> Tensor:
@@ -84,10 +88,11 @@ class _NGCF(_LightGCN):
 
 
 class RatingLightGCN(Centralised):
-    """After training, any user is folded in from their history, so new users are served too.
+    """LightGCN for ratings, which folds any user in from their history, so serves new users too.
 
-    Their final embedding is guessed from their items, then moved by a ridge on their ratings,
-    as far in each direction as the training users' embeddings stray from that guess.
+    A user's final embedding is regressed on their items, and then moved by a ridge on their
+    ratings, as far in each direction as the training users' embeddings deviate from that
+    regression.
     """
 
     network = _LightGCN
@@ -115,10 +120,10 @@ class RatingLightGCN(Centralised):
             return _pooled(torch.from_numpy(matrix @ rows)).numpy()
 
         weights = np.minimum(histories.sizes, 1)
-        strays = heads - pooled() @ _regress(pooled(), heads, weights)
-        spreads = strays.T @ (weights[:, None] * strays) / weights.sum()
-        # Along these axes the users' strays are uncorrelated, as a ridge takes them to be.
-        variances, axes = np.linalg.eigh(spreads[EMBEDDING:, EMBEDDING:])
+        residuals = heads - pooled() @ _regress(pooled(), heads, weights)
+        covariance = residuals.T @ (weights[:, None] * residuals) / weights.sum()
+        # Along these axes the users' residuals are uncorrelated, as a ridge takes them to be.
+        variances, axes = np.linalg.eigh(covariance[EMBEDDING:, EMBEDDING:])
         for embeddings in (heads, rows):
             embeddings[:, EMBEDDING:] = embeddings[:, EMBEDDING:] @ axes
         parameters["guess"][:] = _regress(pooled(), heads, weights)
@@ -129,16 +134,18 @@ class RatingLightGCN(Centralised):
 
 
 class RatingNGCF(RatingLightGCN):
+    """NGCF for ratings, with the same fold-in as LightGCN's."""
+
     network = _NGCF
 
 
 def _pooled(sums: Tensor) -> Tensor:
-    """From the sum of each user's rows to one hop of the graph, with a constant beside it."""
+    """Normalise the sum of each user's rows as one hop of the graph does, and append a 1."""
     return pad(sums / sums[:, ONE, None].clamp(min=1).sqrt(), (0, 1), value=1.0)
 
 
 def _regress(inputs: Floats, targets: Floats, weights: Floats | Ints) -> Floats:
-    """A weighted ridge. The last input is a constant, and goes unpenalised."""
+    """Fit a weighted ridge regression. The last input is a constant, and goes unpenalised."""
     weighted = inputs.T * (weights / weights.mean())
     penalty = np.append(np.full(inputs.shape[1] - 1, 3.0), 0)
     fitted: Floats = np.linalg.solve(weighted @ inputs + np.diag(penalty), weighted @ targets)

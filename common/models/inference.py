@@ -1,4 +1,4 @@
-"""The device's side after training: adapt to a history, then score or rank items."""
+"""Inference on the device: adapt a trained model to a history, then score or rank items."""
 
 import numpy as np
 import torch
@@ -12,22 +12,22 @@ from common.models.base import Adapted
 from common.models.episodes import lists_of
 from common.models.snapshot import Snapshot
 
-# Bounds on one step's memory: rough scores, and items that are scored in full.
-_ROUGH_AT_ONCE = 2**23
+# Bounds on one step's memory: approximate scores, and items that are scored in full.
+_APPROXIMATE_AT_ONCE = 2**23
 _SCORED_AT_ONCE = 2**16
 _LEAST_SHORTLIST = 50
 
 
 @torch.no_grad()
 def predict(snapshot: Snapshot, histories: Histories, owners: Ints, items: Ints) -> Floats:
-    """Scores in model units for pairs of a position in `histories` and a catalogue index."""
-    asked, order = Groups.of(owners, items, len(histories))
+    """Predict, in model units, for pairs of a position in `histories` and a catalogue index."""
+    pairs, order = Groups.of(owners, items, len(histories))
     scores = np.empty(len(items), dtype=np.float32)
-    asking = np.flatnonzero(np.diff(asked.offsets))
-    for batch in snapshot.batches(histories, asking, asked.sizes(asking)):
-        places = asked.positions(batch)
-        query = snapshot.lists(snapshot.items, asked.sizes(batch), asked.members[places])
-        scores[order[places]] = _adapt(snapshot, histories, batch)[0].score(query).cpu().numpy()
+    asking = np.flatnonzero(np.diff(pairs.offsets))
+    for batch in snapshot.batches(histories, asking, pairs.sizes(asking)):
+        indices = pairs.positions(batch)
+        query = snapshot.lists(snapshot.items, pairs.sizes(batch), pairs.members[indices])
+        scores[order[indices]] = _adapt(snapshot, histories, batch)[0].score(query).cpu().numpy()
     return scores
 
 
@@ -42,14 +42,14 @@ def recommend(
     top = min(top, count)
     best_items = np.empty((len(histories), top), dtype=np.int64)
     best_scores = np.empty((len(histories), top), dtype=np.float32)
-    at_once = max(1, _ROUGH_AT_ONCE // count)
+    at_once = max(1, _APPROXIMATE_AT_ONCE // count)
     for batch in snapshot.batches(histories, np.arange(len(histories))):
         for owners in np.split(batch, range(at_once, len(batch), at_once)):
             adapted, rated = _adapt(snapshot, histories, owners)
-            rough, candidates = _shortlist(snapshot, adapted, rated, top, count)
+            approximate, candidates = _shortlist(snapshot, adapted, rated, top, count)
             scores = _scores(snapshot, adapted, candidates)
-            scores, places = scores.masked_fill(rough.isneginf(), -torch.inf).topk(top)
-            best_items[owners] = candidates.gather(1, places).cpu().numpy()
+            scores, indices = scores.masked_fill(approximate.isneginf(), -torch.inf).topk(top)
+            best_items[owners] = candidates.gather(1, indices).cpu().numpy()
             best_scores[owners] = scores.cpu().numpy()
     return best_items, best_scores
 
@@ -57,15 +57,18 @@ def recommend(
 def _shortlist(
     snapshot: Snapshot, adapted: Adapted, rated: Lists, top: int, count: int
 ) -> tuple[Tensor, Tensor]:
-    """Rough scores, -inf for what is rated, and the items worth scoring in full."""
+    """Pick each user's candidates [B, K] to be scored in full, by their output layer alone.
+
+    Returns their approximate scores, which are -inf for rated items, and the candidates.
+    """
     length = count
     if adapted.head is None:
-        rough = snapshot.items.rows.new_zeros(len(rated.users), count + 1)
+        approximate = snapshot.items.rows.new_zeros(len(rated.users), count + 1)
     else:
-        rough = adapted.head @ snapshot.items.rows[: count + 1].T
+        approximate = adapted.head @ snapshot.items.rows[: count + 1].T
         length = min(count, max(_LEAST_SHORTLIST, 5 * top))
-    rough[rated.users.owners, rated.places.clamp(max=count)] = -torch.inf
-    return rough[:, :count].topk(length, sorted=False)
+    approximate[rated.users.owners, rated.places.clamp(max=count)] = -torch.inf
+    return approximate[:, :count].topk(length, sorted=False)
 
 
 def _adapt(snapshot: Snapshot, histories: Histories, owners: Ints) -> tuple[Adapted, Lists]:
@@ -74,7 +77,7 @@ def _adapt(snapshot: Snapshot, histories: Histories, owners: Ints) -> tuple[Adap
 
 
 def _scores(snapshot: Snapshot, adapted: Adapted, items: Tensor) -> Tensor:
-    """[B, K] items to their scores."""
+    """Score K `items` for each user in full: [B, K] to [B, K]."""
     scores = []
     for part in items.split(max(1, _SCORED_AT_ONCE // len(items)), dim=1):
         users = Ragged(np.full(len(part), part.shape[1]), snapshot.device)

@@ -39,7 +39,7 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[Callable[[
 
 
 def modules_of(model: object) -> list[nn.Module]:
-    """The modules that a model, its class or its file holds, and those inside them."""
+    """Find the torch modules that a model, its class or its file holds, and those inside them."""
     kind = type(model)
     held = [model]
     for owner in (model, *kind.__mro__, sys.modules[kind.__module__]):
@@ -66,6 +66,8 @@ def evaluating(modules: list[nn.Module]) -> Iterator[None]:
 
 
 class _WithoutDropout(TorchFunctionMode):
+    """Turns off dropout in functional calls, which no module's eval mode reaches."""
+
     def __torch_function__(
         self,
         function: Callable[..., Any],

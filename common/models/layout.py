@@ -14,19 +14,23 @@ from common.models.base import Centralised, Recommender
 from common.randomness import stream
 
 ITEM_TABLE, USER_TABLE, ENCODER = "item_table", "user_table", "item_encoder"
-_INITIAL_SPREAD = 0.02
+_INITIAL_STD = 0.02
 
 Vector = TypeVar("Vector", Floats, Tensor)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """In order: the item table, the user table (which may have no rows), the encoder, theta 2."""
+    """The name, shape and position of each of a model's parameters in the flat vector.
+
+    In order: the item table, the user table (which may have no rows), the encoder, theta 2.
+    """
 
     shapes: dict[str, tuple[int, ...]]
 
     @classmethod
     def of(cls, model: Recommender, features: Floats, users: int) -> Self:
+        """The layout of `model` for items with these `features` [items, width], and `users`."""
         items, width = features.shape
         dim = model.dim(width)
         tables = {
@@ -41,6 +45,7 @@ class Layout:
 
     @cached_property
     def starts(self) -> dict[str, int]:
+        """The index in the flat vector at which each parameter begins."""
         sizes = [math.prod(shape) for shape in self.shapes.values()]
         return {name: sum(sizes[:index]) for index, name in enumerate(self.shapes)}
 
@@ -49,19 +54,22 @@ class Layout:
         return sum(math.prod(shape) for shape in self.shapes.values())
 
     def views(self, flat: Vector) -> dict[str, Vector]:
+        """Split a flat vector into named parameters, which share its memory."""
         return {
             name: flat[start : start + math.prod(self.shapes[name])].reshape(self.shapes[name])
             for name, start in self.starts.items()
         }
 
     def join(self, parameters: dict[str, Floats]) -> Floats:
+        """Flatten named parameters into one vector: the inverse of `views`."""
         return np.concatenate([parameters[name].ravel() for name in self.shapes], dtype=np.float32)
 
     def initial(self, model: Recommender, features: Floats, seed: int) -> Floats:
+        """Draw the flat vector that training starts from."""
         random = stream(seed, "initial")
-        spread = 0.0 if isinstance(model, Centralised) else _INITIAL_SPREAD
+        std = 0.0 if isinstance(model, Centralised) else _INITIAL_STD
         tables: dict[str, Floats] = {
-            name: spread * random.standard_normal(self.shapes[name], dtype=np.float32)
+            name: std * random.standard_normal(self.shapes[name], dtype=np.float32)
             for name in (ITEM_TABLE, USER_TABLE)
         }
         tables[ITEM_TABLE][:, 0] = 0

@@ -11,9 +11,10 @@ from common.models.bprmf import BPRMF
 
 
 class Graph(nn.Module):
-    """The adjacency of Eq. 2 between `rows` nodes; `users` and `items` are each edge's two ends.
+    """The normalised adjacency matrix of the user-item graph (IDT's Eq. 2).
 
-    Calling it takes embeddings [rows, dim] one hop, and works under autograd.
+    It has `rows` nodes, and `users` and `items` are each edge's two ends. Calling it takes
+    embeddings [rows, dim] one hop, and works under autograd.
     """
 
     neighbours: Tensor
@@ -62,7 +63,7 @@ class LightGCN(BPRMF):
         return total / (self.layers + 1)
 
     def features(self, embeddings: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        """Eq. 5."""
+        """The final embeddings' interaction features, plus the table's, weighted (IDT's Eq. 5)."""
         low_order = super().features(self.table.detach(), users, items)
         return super().features(embeddings, users, items) + self.low_order_weight * low_order
 

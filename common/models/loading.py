@@ -23,6 +23,7 @@ _RESERVED = {ITEM_TABLE, USER_TABLE, ENCODER, "features"}
 
 
 def load_model(settings: ModelSettings) -> OwnModel:
+    """Load the plug-in that `settings.method` names, or raise `InputError` if its trial fails."""
     with seeded(0):  # The file may build its layers as it is imported.
         kind = load_plugin(settings.method, Model)
     try:
@@ -59,8 +60,8 @@ def _step(model: OwnModel, *, training: bool, rated: int = 5) -> None:
     rows[:, ONE] = 1
     with torch.set_grad_enabled(training), Tape() as tape:
         support, query = (
-            Lists(EmbeddingTable(rows), Ragged(np.full(2, len(places) // 2)), places, tape)
-            for places in torch.arange(len(rows)).split([2 * rated, 6])
+            Lists(EmbeddingTable(rows), Ragged(np.full(2, len(indices) // 2)), indices, tape)
+            for indices in torch.arange(len(rows)).split([2 * rated, 6])
         )
         for weight in weights.values():
             weight.requires_grad_()
@@ -74,6 +75,7 @@ def _step(model: OwnModel, *, training: bool, rated: int = 5) -> None:
 
 
 def _explain(error: Exception, name: str, kind: type[Model]) -> str:
+    """Word a plug-in's error with its line number, and a hint where the cause is a usual one."""
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f", line {frame.lineno}" for frame in frames if frame.filename == name]
     text = f"{name}{lines[-1] if lines else ''}: {type(error).__name__}: {error}"

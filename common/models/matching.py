@@ -1,4 +1,4 @@
-"""MetaFRS's matching read-out: a user's own errors, weighted by likeness to the item asked for."""
+"""MetaFRS's matching read-out: a user's residuals, weighted by similarity to the query item."""
 
 import math
 
@@ -9,34 +9,39 @@ from common.autodiff.lists import Lists
 from common.autodiff.padding import Padded, bucket_sizes
 from common.models.base import EMBEDDING
 
-_SHARPNESS = 8.0
+_INVERSE_TEMPERATURE = 8.0
 # The weight of "no support item matches", against 1 for a perfect match.
 _NO_MATCH = 0.27
 # The ridge leaves little in a short history's residuals but noise.
-_HALF_TRUSTED_HISTORY = 50.0
+_HALF_WEIGHT_HISTORY = 50.0
 # An embedding shorter than this has no direction to speak of, and matches less.
 _LEAST_NORM = 0.2
 
 
 @torch.no_grad()
 def match(query: Lists, support: Lists, residuals: Tensor) -> Tensor:
-    """For each item of `query`, the support's residuals under a softmax of cosines.
+    """For each query item, average the support's `residuals` under a softmax of cosines.
 
-    It is a constant to the gradient. Trained through, it teaches embeddings to memorise ratings.
+    Takes one residual for each support item, and returns one value for each query item. It is a
+    constant to the gradient: trained through, it teaches embeddings to memorise ratings.
     """
     packing, directions = support.table.packing, support.table.mapped(_directions)
     buckets = bucket_sizes(support.users.sizes, query.users.sizes, packing.waste, packing.bucket)
-    known, asked = Padded(support, buckets), Padded(query, buckets)
+    keys, queries = Padded(support, buckets), Padded(query, buckets)
     # Stored by columns, which BLAS multiplies five times as fast at this shape.
-    values = torch.stack([known.filled(residuals), known.filled(torch.ones_like(residuals))]).T
-    blocks = zip(known.blocks(values), known.rows(directions), asked.rows(directions), strict=True)
-    total, weight = asked.unpadded(_attend(*block, packing.bucket) for block in blocks).unbind(1)
-    trust = support.counts[:, 0] / (support.counts[:, 0] + _HALF_TRUSTED_HISTORY)
-    return query.users.spread(trust) * total / (weight + _NO_MATCH * math.exp(_SHARPNESS))
+    values = torch.stack([keys.filled(residuals), keys.filled(torch.ones_like(residuals))]).T
+    blocks = zip(keys.blocks(values), keys.rows(directions), queries.rows(directions), strict=True)
+    total, weight = queries.unpadded(_attend(*block, packing.bucket) for block in blocks).unbind(1)
+    shrinkage = support.counts[:, 0] / (support.counts[:, 0] + _HALF_WEIGHT_HISTORY)
+    weight = weight + _NO_MATCH * math.exp(_INVERSE_TEMPERATURE)
+    return query.users.spread(shrinkage) * total / weight
 
 
 def _attend(values: Tensor, keys: Tensor, queries: Tensor, most: int) -> Tensor:
-    """[users, S, 2], [users, S, dim] and [users, Q, dim] to [users, Q, 2]."""
+    """Sum `values` under unnormalised attention, whose weights are 2 ** (query . key).
+
+    Takes [users, S, 2], [users, S, dim] and [users, Q, dim], and returns [users, Q, 2].
+    """
     users, height, width = len(keys), keys.shape[1], queries.shape[1]
     if users * height * width > most and width > 1:  # Halves, until the weights fit the cache.
         return torch.cat([_attend(values, keys, half, most) for half in queries.chunk(2, 1)], 1)
@@ -44,7 +49,8 @@ def _attend(values: Tensor, keys: Tensor, queries: Tensor, most: int) -> Tensor:
 
 
 def _directions(rows: Tensor) -> Tensor:
-    """Of such a length that 2 to the product of two is exp(sharpness * cosine)."""
+    """Scale embeddings so that 2 to the dot product of two is exp(cosine / temperature)."""
     embeddings = rows[:, EMBEDDING:]
     norms: Tensor = torch.linalg.vector_norm(embeddings, dim=1, keepdim=True)
-    return embeddings * (math.sqrt(_SHARPNESS / math.log(2)) / norms.clamp_(min=_LEAST_NORM))
+    length = math.sqrt(_INVERSE_TEMPERATURE / math.log(2))
+    return embeddings * (length / norms.clamp_(min=_LEAST_NORM))

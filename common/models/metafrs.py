@@ -32,6 +32,13 @@ _SCALAR_GAIN = 3.0
 
 
 class MetaFRS(Recommender):
+    """The model of Kumar, Ameria and Gupta, whose equation numbers are cited here.
+
+    Attention pools a user's items and neighbours (Eq. 1-2), and an aggregation maps the result to
+    an output layer (Eq. 3). That layer is adapted to the user's ratings (Eq. 4), by a ridge
+    regression or by gradient steps. A matching read-out then adds the residuals of similar items.
+    """
+
     @property
     def uses_user_table(self) -> bool:
         return self.settings.user_table
@@ -45,7 +52,7 @@ class MetaFRS(Recommender):
         return self.settings.adaptation == "ridge"
 
     def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
-        """Untrained, the model is a ridge on public features with a matching read-out."""
+        """Weights under which the model is a ridge on public features, with its read-out."""
         settings, dim = self.settings, self.settings.dim
         width = EMBEDDING + dim
         weights: dict[str, Floats] = {"output": np.pad([USUAL_RATING, 1.0], (0, dim))}
@@ -86,12 +93,15 @@ class MetaFRS(Recommender):
         return Adapted(score, head)
 
     def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
-        """Exact for the ridge. Attention still sees the whole history; the read-out is left out."""
+        """Leave-one-out errors, which are exact for the ridge.
+
+        Attention still sees the whole history, and the read-out is left out.
+        """
         prior = self._aggregate(weights, graphs)
         return hold_out_each(graphs.items, graphs.ratings, prior, self._penalty(weights), columns)
 
     def few_weights(self, factors: int) -> dict[str, Ints]:
-        """The usual rating, the gate, and each trained column's attention and aggregation."""
+        """Select the mean rating, the gate, and each trained column's attention and aggregation."""
         width = EMBEDDING + self.settings.dim
         trained = np.arange(BIAS, EMBEDDING + factors)
         chosen = {"output": np.array([ONE])}
@@ -102,11 +112,11 @@ class MetaFRS(Recommender):
         return chosen
 
     def _aggregate(self, weights: Weights, graphs: Subgraphs) -> Tensor:
-        """Eq. 3: the output layer [B, 2 + dim] that the subgraph suggests."""
+        """The output layer [B, 2 + dim] that the subgraph suggests, before adaptation (Eq. 3)."""
         return _propose(weights, self._summarise(weights, graphs))
 
     def _summarise(self, weights: Weights, graphs: Subgraphs) -> Tensor:
-        """The attention's sums, joined with the user's own row and their history's length."""
+        """Concatenate the attention's sums, the user's embedding and their log history length."""
         parts, own = [], graphs.user_embeddings
         if self.settings.item_attention:
             pooled = _attend_to_items(weights["item_attention"], graphs)
@@ -119,11 +129,12 @@ class MetaFRS(Recommender):
         return torch.cat([*parts, graphs.items.counts.clamp(min=1).log() / 2 - 2], dim=1)
 
     def _penalty(self, weights: Weights) -> Tensor:
+        """The ridge penalty [B, 2 + dim], of which the first two columns are learned."""
         learned = (_SCALAR_GAIN * weights["log_penalty"]).exp()
         return pad(learned, (0, self.settings.dim), value=_EMBEDDING_PENALTY)
 
     def _descend(self, weights: Weights, graphs: Subgraphs) -> Weights:
-        """Algorithm 1's inner loop: gradient steps of theta 2 on Eq. 4."""
+        """Take gradient steps of theta 2 on the support's loss: Algorithm 1's inner loop, Eq. 4."""
         count = graphs.items.users.spread(graphs.items.counts[:, 0])
         second_order = self.settings.second_order and torch.is_grad_enabled()
         adapted = dict(weights)
@@ -154,7 +165,7 @@ def _propose(weights: Weights, summary: Tensor) -> Tensor:
 
 
 def _attend_to_items(attention: Tensor, graphs: Subgraphs) -> Tensor:
-    """Eq. 1-2 over items. Returns the weighted sum of rows, then of rows times ratings."""
+    """Pool each user's items under attention (Eq. 1-2), as [B, 2 C]."""
     items, centred = graphs.items, graphs.centred()
     on_row, on_rating = attention.split([attention.shape[1] - 1, 1], dim=1)
     scores = torch.addcmul(items.dot(on_row), items.users.spread(on_rating.squeeze(1)), centred)
@@ -162,16 +173,23 @@ def _attend_to_items(attention: Tensor, graphs: Subgraphs) -> Tensor:
 
 
 def messages(items: Lists, scores: Tensor, centred: Tensor) -> Tensor:
-    """[B, 2 C] under attention: that the items were rated, and how well."""
-    shares = items.users.softmax(leaky_relu(scores, _LEAK))
-    return torch.cat([items.pool(shares), items.pool(shares * centred)], dim=1)
+    """Pool each user's rows under the softmax of `scores` [N], as [B, 2 C].
+
+    The first half sums the rows, which says that the items were rated. The second sums the rows
+    times the `centred` ratings [N], which says how well.
+    """
+    attention = items.users.softmax(leaky_relu(scores, _LEAK))
+    return torch.cat([items.pool(attention), items.pool(attention * centred)], dim=1)
 
 
 def _attend_to_neighbours(weights: Weights, graphs: Subgraphs, own: Tensor | None) -> Tensor:
-    """Eq. 1-2 over neighbours. Likeness to the user's own embedding favours the nearest."""
+    """Pool each user's neighbours, or the prototypes, under attention (Eq. 1-2), as [B, dim].
+
+    Similarity to the user's `own` embedding favours the nearest.
+    """
     attention = weights["neighbour_attention"]
-    asked = attention if own is None else attention + own
+    query = attention if own is None else attention + own
     if (trusted := graphs.neighbours) is not None:
-        return trusted.pool(trusted.users.softmax(leaky_relu(trusted.dot(asked), _LEAK)))
+        return trusted.pool(trusted.users.softmax(leaky_relu(trusted.dot(query), _LEAK)))
     prototypes = weights["prototypes"]
-    return dot(prototypes.mT, leaky_relu(dot(prototypes, asked), _LEAK).softmax(1))
+    return dot(prototypes.mT, leaky_relu(dot(prototypes, query), _LEAK).softmax(1))

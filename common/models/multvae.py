@@ -19,11 +19,15 @@ _BATCHES = 6
 _HIDDEN_SHARE = 0.3
 _KL_WEIGHT = 0.2
 _BIAS_PENALTY, _SHARED_PENALTY = 4.0, 3.0
-_LEVEL_PENALTY = 3.0
+_USER_BIAS_PENALTY = 3.0
 
 
 class MultVAE(Centralised):
-    """An item's embedding is its column of the encoder's first layer and of the decoder's last."""
+    """A variational autoencoder from a user's ratings to their output layer.
+
+    Its item weights are tied: an item's embedding is its column of the encoder's first layer and of
+    the decoder's last.
+    """
 
     def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
         width, dim = EMBEDDING + self.settings.dim, self.settings.dim
@@ -34,11 +38,14 @@ class MultVAE(Centralised):
         }
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
-        """The weights are the same for every user, and nothing differentiates them here."""
+        """Encode each history, and decode the mean of its code.
+
+        The weights are the same for every user, and nothing differentiates them here.
+        """
         shared = {name: weight[0] for name, weight in weights.items()}
         sums = map(graphs.items.pool, (torch.ones_like(graphs.ratings), graphs.ratings))
-        level, code, _ = _encode(shared, *sums)
-        return Adapted.linear(_decode(shared, level, code))
+        user_bias, code, _ = _encode(shared, *sums)
+        return Adapted.linear(_decode(shared, user_bias, code))
 
     @torch.no_grad()
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
@@ -49,7 +56,7 @@ class MultVAE(Centralised):
 
 
 class _Autoencoder(Network):
-    """Reconstructs the ratings that dropout hid from the encoder."""
+    """MultVAE in training: it reconstructs the ratings that dropout hid from the encoder."""
 
     epochs, rate_gain, l2_gain = 60, 1.5, 0.5
 
@@ -76,9 +83,9 @@ class _Autoencoder(Network):
             weighted_sums(rows, pairs[1], offsets, values * ~hidden)
             for values in (torch.ones_like(ratings), ratings)
         ]
-        level, mean, log_variance = _encode(weights, *sums)
+        user_bias, mean, log_variance = _encode(weights, *sums)
         noise = torch.from_numpy(generator.standard_normal(tuple(mean.shape), dtype=np.float32))
-        heads = _decode(weights, level, mean + noise * (log_variance / 2).exp())
+        heads = _decode(weights, user_bias, mean + noise * (log_variance / 2).exp())
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
         error = squared_error(heads, rows, pairs[:, hidden], ratings[hidden])
         return error + _KL_WEIGHT * _HIDDEN_SHARE * divergence
@@ -91,22 +98,23 @@ class _Autoencoder(Network):
 
 
 def _encode(weights: Weights, rated: Tensor, liked: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """From the sums [B, 2 + dim] of a user's rows, and of their rows times their ratings.
+    """Encode each user as their bias [B, 1], and the mean and log variance [B, dim] of a code.
 
-    Returns the user's own level [B, 1], and the mean and log variance of their code.
+    `rated` [B, 2 + dim] is the sum of the user's rows, and `liked` that of their rows times their
+    ratings.
     """
     count, biases, total = rated[:, :1], rated[:, 1:2], liked[:, :1]
-    level = (total - biases + _LEVEL_PENALTY * USUAL_RATING) / (count + _LEVEL_PENALTY)
+    user_bias = (total - biases + _USER_BIAS_PENALTY * USUAL_RATING) / (count + _USER_BIAS_PENALTY)
     centred = liked - total / count.clamp(min=1) * rated
     inputs = torch.cat([rated, 3 * centred], dim=1) / (count + 20)
     code = _layer(weights["to_code"], _layer(weights["to_hidden"], 3 * inputs).tanh())
     mean, log_variance = code.chunk(2, dim=1)
-    return level, mean, log_variance - 3
+    return user_bias, mean, log_variance - 3
 
 
-def _decode(weights: Weights, level: Tensor, code: Tensor) -> Tensor:
-    """[B, 2 + dim], whose dot product with an item's row is a rating."""
-    usual = pad(torch.cat([level, torch.ones_like(level)], dim=1), (0, code.shape[1]))
+def _decode(weights: Weights, user_bias: Tensor, code: Tensor) -> Tensor:
+    """Decode the output layer [B, 2 + dim], whose dot product with an item's row is a rating."""
+    usual = pad(torch.cat([user_bias, torch.ones_like(user_bias)], dim=1), (0, code.shape[1]))
     return usual + _layer(weights["to_head"], code).tanh()
 
 

@@ -1,4 +1,4 @@
-"""The three references that stand beside every result."""
+"""The three baselines, called references, that are reported beside every result."""
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from common.models.ridge import ridge
 
 
 class UserMean(Centralised):
-    """The mean of the user's own ratings."""
+    """Predicts the mean of the user's own ratings."""
 
     user_penalty = 1e-6
 
@@ -33,13 +33,13 @@ class UserMean(Centralised):
         return np.zeros((features.shape[1], 1), dtype=np.float32)
 
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
-        """Nothing is shared."""
+        """Fit nothing, since users share nothing."""
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
         items = graphs.items
         total = items.users.total(graphs.ratings - items.table.rows[items.places, BIAS])[:, None]
-        level = (total + self.user_penalty * weights["mean"]) / (items.counts + self.user_penalty)
-        return Adapted.linear(torch.cat([level, torch.ones_like(level)], dim=1))
+        bias = (total + self.user_penalty * weights["mean"]) / (items.counts + self.user_penalty)
+        return Adapted.linear(torch.cat([bias, torch.ones_like(bias)], dim=1))
 
 
 class Biases(UserMean):

@@ -24,6 +24,7 @@ METHODS: dict[str, type[Recommender]] = {
 
 
 def build_model(settings: ModelSettings) -> Recommender:
+    """Build the model that `settings.method` names: a built-in one, or a plug-in's file."""
     if is_plugin(settings.method):
         return load_model(settings)
     if settings.method not in METHODS:

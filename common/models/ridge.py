@@ -18,22 +18,25 @@ def ridge(items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tupl
     as constants.
     """
     with torch.no_grad():
-        solve = partial(_solve, _factor(Padded.of(items), penalty))
+        solve = partial(_solve, _cholesky(Padded.of(items), penalty))
         optimum = solve(torch.addcmul(items.pool(ratings), penalty, prior))
     residuals = ratings - items.dot(optimum)
     if not torch.is_grad_enabled():
         return optimum, residuals
     # A Newton step from the optimum goes nowhere, and has the optimum's gradient.
-    slope = torch.addcmul(items.pool(residuals), penalty, prior - optimum)
-    return with_backward(slope, lambda _: optimum.clone(), solve), residuals.detach()
+    gradient = torch.addcmul(items.pool(residuals), penalty, prior - optimum)
+    return with_backward(gradient, lambda _: optimum.clone(), solve), residuals.detach()
 
 
 def hold_out_each(
     items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor, columns: int
 ) -> HeldOut:
-    """What `ridge` predicts for each rating when fitted to the others (Sherman-Morrison)."""
+    """Leave-one-out errors of `ridge`, in closed form (Sherman-Morrison).
+
+    Each prediction's derivative is given for `columns` columns of its item's row, from the bias on.
+    """
     padded, wanted = Padded.of(items), slice(BIAS, BIAS + columns)
-    inverse = _inverse(_factor(padded, penalty))
+    inverse = _inverse(_cholesky(padded, penalty))
     head = dot(inverse, torch.addcmul(items.pool(ratings), penalty, prior))
     leverages, influences = [], []
     for rows, part in zip(padded.rows(items.table.rows), padded.by_bucket(inverse), strict=True):
@@ -45,7 +48,8 @@ def hold_out_each(
     return HeldOut(items, errors, slopes.addcmul_(padded.unpadded(influences), errors[:, None]))
 
 
-def _factor(padded: Padded, penalty: Tensor) -> Tensor:
+def _cholesky(padded: Padded, penalty: Tensor) -> Tensor:
+    """The Cholesky factor [B, C, C] of each user's Gram matrix plus their penalty."""
     gram = penalty.new_empty(*penalty.shape, penalty.shape[1])
     for rows, part in zip(
         padded.rows(padded.lists.table.rows), padded.by_bucket(gram), strict=True
@@ -64,7 +68,7 @@ def _solve(factor: Tensor, vectors: Tensor) -> Tensor:
 
 
 def _inverse(factor: Tensor) -> Tensor:
-    """A quarter faster than `torch.cholesky_inverse`."""
+    """Invert from a Cholesky factor, a quarter faster than `torch.cholesky_inverse`."""
     identity = torch.eye(factor.shape[1], dtype=factor.dtype, device=factor.device)
     root = torch.linalg.solve_triangular(
         factor, identity.expand_as(factor), upper=False, left=False

@@ -23,7 +23,12 @@ MOST_NEIGHBOURS = 64
 
 
 class Snapshot:
-    """`features` may cover more items than the item table. Those are known by features alone."""
+    """A model with its parameters on a device, and the tables that batches of users read.
+
+    `items` holds every item's row twice, with its table row and then by its features alone, and
+    `users` the user table. `weights` is theta 2. `features` may cover more items than the item
+    table does, and those are known by features alone.
+    """
 
     def __init__(
         self,
@@ -41,11 +46,11 @@ class Snapshot:
         self.features = self.tensor(features).to(table.dtype)
         # In the index space of `ItemLists`: with ids, then by features alone.
         rows = table.new_empty(2 * count + 1, 1 + table.shape[1])
-        bare = torch.mm(self.features, pad(encoder, (1, 0)), out=rows[count:-1])
+        encoded = torch.mm(self.features, pad(encoder, (1, 0)), out=rows[count:-1])
         if count > len(table):
-            bare[len(table) :, BIAS:] = self._encode_new(features[: len(table)], encoder)
-        bare[:, ONE] = 1
-        rows[:count] = bare
+            encoded[len(table) :, BIAS:] = self._encode_new(features[: len(table)], encoder)
+        encoded[:, ONE] = 1
+        rows[:count] = encoded
         rows[: len(table), BIAS:] += table
         rows[-1] = 0
         self.items = EmbeddingTable(rows, self.packing)
@@ -56,10 +61,10 @@ class Snapshot:
         self._shared = encoder.numel() + self.weight_count
 
     def _encode_new(self, trained: Floats, encoder: Tensor) -> Tensor:
-        """Learned trends are not followed past the values that training saw.
+        """Encode the items that training never saw, without extrapolating learned trends.
 
-        Old films look good because only the good ones are still watched, which says nothing of
-        next year's. Columns that never trained hold only a user's own leaning, which carries over.
+        Old films look good because only the good ones are still watched, which says nothing of next
+        year's. Columns that never trained hold only a user's own leaning, which carries over.
         """
         new = self.features[len(trained) :]
         nearest = new.clamp(*self.features[: len(trained)].aminmax(dim=0))
@@ -76,40 +81,46 @@ class Snapshot:
         return torch.from_numpy(array).to(self.device)
 
     def batches(self, histories: Histories, owners: Ints, more: Ints | int = 0) -> Iterator[Ints]:
-        """`owners` in batches that suit the device. Each reads `more` rows than they rated."""
+        """Cut `owners`, who each read `more` rows than they rated, into batches for the device."""
         floats = (histories.rated.sizes(owners) + more) * self.items.rows.shape[1] + self._shared
         return batches(histories, owners, floats, self.packing.batch)
 
     def lists(
-        self, table: EmbeddingTable, sizes: Ints, places: Ints, tape: Tape | None = None
+        self, table: EmbeddingTable, sizes: Ints, rows: Ints, tape: Tape | None = None
     ) -> Lists:
-        if places.max(initial=0) >= len(table.rows):  # Sparse products do not check.
+        """Put users' lists of a table's rows on the device, from their lengths and row numbers."""
+        if rows.max(initial=0) >= len(table.rows):  # Sparse products do not check.
             raise IndexError("a list names a row that its table lacks")
-        indices = self.tensor(places.astype(np.int64, copy=False))
+        indices = self.tensor(rows.astype(np.int64, copy=False))
         return Lists(table, Ragged(sizes, self.device), indices, tape)
 
     def rated(self, lists: ItemLists, tape: Tape | None = None) -> tuple[Lists, Tensor]:
-        """The items' rows, and their ratings."""
+        """Put lists of rated items on the device, as the items' rows and their ratings [N]."""
         ratings = self.tensor(lists.ratings).to(self.items.rows.dtype)
         return self.lists(self.items, lists.sizes, lists.items, tape), ratings
 
     def weights_for(self, users: int) -> dict[str, Tensor]:
+        """Theta 2 with a leading axis of length `users`, as views of one copy."""
         return {name: weight.expand(users, *weight.shape) for name, weight in self.weights.items()}
 
     def subgraphs(
         self, histories: Histories, owners: Ints, support: ItemLists, tape: Tape | None = None
     ) -> tuple[Subgraphs, list[Lists]]:
-        """Also returns the lists of the user table's rows that the subgraphs hold."""
-        own = neighbours = None
-        people, nobody = [], len(self.users.rows) - 1
+        """Build the local subgraphs of `owners` from their `support` sets.
+
+        Also returns the lists of the user table's rows that the subgraphs hold.
+        """
+        embeddings = neighbours = None
+        user_lists, padding = [], len(self.users.rows) - 1
         if self.model.uses_user_table:
-            places = np.where((users := histories.users[owners]) < 0, nobody, users)
-            people.append(self.lists(self.users, np.ones_like(owners), places, tape))
-            own = people[0].pool(self.users.rows.new_ones(len(owners)))
+            rows = np.where((users := histories.users[owners]) < 0, padding, users)
+            user_lists.append(self.lists(self.users, np.ones_like(owners), rows, tape))
+            embeddings = user_lists[0].pool(self.users.rows.new_ones(len(owners)))
         if self.model.uses_graph:
             trusted = histories.trusted.take(owners)
             sizes = np.diff(trusted.offsets)
             ranks = np.arange(len(trusted.members)) - trusted.offsets[:-1].repeat(sizes)
             kept = sizes.clip(max=MOST_NEIGHBOURS), trusted.members[ranks < MOST_NEIGHBOURS]
-            people.append(neighbours := self.lists(self.users, *kept, tape))
-        return Subgraphs(*self.rated(support, tape), own, neighbours, support.seeds), people
+            user_lists.append(neighbours := self.lists(self.users, *kept, tape))
+        graphs = Subgraphs(*self.rated(support, tape), embeddings, neighbours, support.seeds)
+        return graphs, user_lists
