@@ -1,9 +1,10 @@
 """A deployed node: its owner's data, policy and ledger. It trusts nothing that the server says."""
 
 import logging
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ import torch
 
 from client.cohort import Cohort, NodeData
 from client.hardware import compute_device
-from client.ledger import Charge, updating
+from client.ledger import Charge, Ledger, updating
 from client.owner import Owner, owner_of
 from client.policy import Policy, RefusalError, SpentError, within_limits
 from client.roster import checked_roster
 from client.round import Arrays, Host
 from client.sealed import SealedCohort
-from common.arrays import Ints
+from common.arrays import Ints, Texts
 from common.data.histories import Histories
+from common.deployment import Public
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.privacy.noise import Noise
@@ -29,28 +31,48 @@ from common.requests import Request, update_size
 _log = logging.getLogger(__name__)
 
 
-class DeployedHost(Host):
-    """Every check uses public facts alone, so a refusal says nothing of the users' data."""
+@dataclass(frozen=True)
+class Holdings:
+    """What a node's owner has given it. `plugins` is the folder of the plug-ins that it allows."""
+
+    policy: Policy
+    public: Public
+    roster: Texts
+    histories: Histories
+    plugins: Path
+
+
+class GuardedHost(Host):
+    """A node that checks the server's requests, charges them to a ledger and adds safe noise.
+
+    Every check uses public facts alone, so a refusal says nothing of the users' data.
+    """
+
+    @abstractmethod
+    def holdings(self, header: Mapping[str, Any]) -> Holdings:
+        """Return what the node holds, or refuse a server that takes it to hold something else."""
+
+    @abstractmethod
+    def ledger(self) -> AbstractContextManager[Ledger]:
+        """Yield the node's ledger, and keep its changes if the block succeeds."""
 
     def authorise(self, header: Mapping[str, Any], arrays: Arrays) -> tuple[Request, NodeData]:
-        self._owner = owner = owner_of(str(self.context.node_config["folder"]))
-        if owner.is_source:
-            raise RefusalError("the server asked for training, and this node is a transfer source")
-        self._policy, self._run = owner.policy(), str(header["run"])[:64]
-        request = self._policy.vetted(Request.model_validate(header["request"]), owner.folder)
+        self._held = held = self.holdings(header)
+        self._run = str(header["run"])[:64]
+        request = held.policy.vetted(Request.model_validate(header["request"]), held.plugins)
         # The server says only where this node's users begin in its roster. Their ids stay here.
         self._first = first = int(header["first_user"])
-        checked_roster(owner.folder, int(header["node_users"]))
         within_limits(first=(abs(first), request.plan.users))
-        histories = replace(owner.histories, users=owner.histories.users + first)
-        data = NodeData(histories, owner.public.seen_by(request.model).features)
-        self._size = _checked_size(request, arrays, data, self._policy)
+        histories = replace(held.histories, users=held.histories.users + first)
+        data = NodeData(histories, held.public.seen_by(request.model).features)
+        self._size = _checked_size(request, arrays, data, held.policy)
         return request, data
 
     @contextmanager
     def charging(self, request: Request, data: NodeData, arrays: Arrays) -> Iterator[None]:
         _rehearse(data, request, arrays, compute_device(self.context))
-        _charge(self._owner, self._policy, request, self._run, arrays["users"] - self._first)
+        with self.ledger() as ledger:
+            _charge(ledger, self._held, request, self._run, arrays["users"] - self._first)
         try:
             yield
         except Exception as error:
@@ -64,6 +86,24 @@ class DeployedHost(Host):
         if not request.plan.budget.guaranteed:
             return super().cohort(request, data, arrays)
         return SealedCohort(data, request, arrays, compute_device(self.context), self._size)
+
+
+class DeployedHost(GuardedHost):
+    """A node of `coldframe deploy`, whose data, policy and ledger are in its owner's folder."""
+
+    @property
+    def _owner(self) -> Owner:
+        return owner_of(str(self.context.node_config["folder"]))
+
+    def holdings(self, header: Mapping[str, Any]) -> Holdings:
+        owner = self._owner
+        if owner.is_source:
+            raise RefusalError("the server asked for training, and this node is a transfer source")
+        checked_roster(owner.folder, int(header["node_users"]))
+        return Holdings(owner.policy(), owner.public, owner.roster, owner.histories, owner.folder)
+
+    def ledger(self) -> AbstractContextManager[Ledger]:
+        return updating(self._owner.ledger)
 
 
 def _checked_size(request: Request, arrays: Arrays, data: NodeData, policy: Policy) -> int:
@@ -91,13 +131,12 @@ def _rehearse(data: NodeData, request: Request, arrays: Arrays, device: torch.de
     list(Cohort(made_up, request, arrays | {"users": user.astype(np.int64)}, device).updates())
 
 
-def _charge(owner: Owner, policy: Policy, request: Request, run: str, places: Ints) -> None:
+def _charge(ledger: Ledger, held: Holdings, request: Request, run: str, places: Ints) -> None:
     budget = request.plan.budget
     secret = budget.trust.samples_secretly
     # Secret sampling lowers epsilon only if those who were not sampled pay it too.
-    users = owner.roster if secret else owner.roster[places]
+    users = held.roster if secret else held.roster[places]
     name = f"{Path(budget.privacy).name}, noise {budget.noise_multiplier!r}"
     name += f", sample rate {budget.sample_rate!r}" if secret else ""
     charge = Charge(run, name, budget.epsilon(), budget.delta, budget.steps)
-    with updating(owner.ledger) as ledger:
-        ledger.charge(charge, users.tolist(), request.round, policy)
+    ledger.charge(charge, users.tolist(), request.round, held.policy)

@@ -14,7 +14,6 @@ from client.policy import Policy
 from client.roster import ROSTER_FILE, checked_roster
 from common.arrays import Texts
 from common.config.reading import ReadSettings
-from common.data.catalogue import positions
 from common.data.histories import Histories
 from common.data.reader import read_ratings
 from common.data.tables import Ratings
@@ -93,15 +92,9 @@ class Owner:
     @cached_property
     def histories(self) -> Histories:
         """The roster's users' ratings of the catalogue's items. Other ratings are left out."""
-        ratings, scale = self.ratings, self.public.scale
-        if ratings.values is None:
+        if self.ratings.values is None:
             raise InputError(f"{self.folder / RATINGS_FILE} has no rating column")
-        owners = positions(ratings.user_ids, self.roster)[ratings.users]
-        items = positions(ratings.item_ids, self.public.catalogue.ids)[ratings.items]
-        kept = (owners >= 0) & (items >= 0)
-        values = scale.to_model(ratings.values[kept].clip(scale.low, scale.high))
-        users = np.arange(len(self.roster), dtype=np.int32)
-        return Histories.build(users, owners[kept], items[kept], values)
+        return self.public.histories(self.ratings, self.roster)
 
     def note_refusal(self, reason: str) -> None:
         """Tell the node's owner why a request was refused, on standard error and in a file."""

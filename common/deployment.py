@@ -8,10 +8,12 @@ from typing import Self
 import numpy as np
 import tomli_w
 
+from common.arrays import Texts
 from common.config.model import ModelSettings
-from common.data.catalogue import Catalogue
+from common.data.catalogue import Catalogue, positions
 from common.data.features import FeatureEncoder
-from common.data.histories import Scale
+from common.data.histories import Histories, Scale
+from common.data.tables import Ratings
 from common.errors import InputError
 from common.privacy.version_1 import encoded_columns
 from common.storage import read_arrays, write_arrays
@@ -47,6 +49,16 @@ class Public:
             return self.catalogue
         ones = self.catalogue.features[:, -1:].copy()
         return replace(self.catalogue, features=ones, encoder=FeatureEncoder())
+
+    def histories(self, ratings: Ratings, roster: Texts) -> Histories:
+        """Group the ratings by the roster's users, leaving out other users and unlisted items."""
+        assert ratings.values is not None
+        owners = positions(ratings.user_ids, roster)[ratings.users]
+        items = positions(ratings.item_ids, self.catalogue.ids)[ratings.items]
+        kept = (owners >= 0) & (items >= 0)
+        values = self.scale.to_model(ratings.values[kept].clip(self.scale.low, self.scale.high))
+        users = np.arange(len(roster), dtype=np.int32)
+        return Histories.build(users, owners[kept], items[kept], values)
 
     def save(self, folder: Path) -> None:
         # Ids can be longer than a safetensors header may be.

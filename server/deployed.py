@@ -13,13 +13,12 @@ from flwr.serverapp import Grid, ServerApp
 from common.config.model import ModelSettings
 from common.deployment import Public
 from common.errors import RunError
-from common.privacy.safe_noise import SafePlan
-from common.privacy.statement import SEEDED, UNPROTECTED, Statement
+from common.privacy.statement import Statement
 from common.release import Release
 from common.runs import RunFolder
 from common.text import labelled
 from common.versions import versions
-from server.deployed_planning import prepared
+from server.deployed_planning import deployed_statement, prepared
 from server.divergence import require_sound
 from server.federation import train_federated
 from server.gathering import Gatherer
@@ -65,7 +64,7 @@ def _serve(
     require_sound(strategy.model, parameters, catalogue.features)
     model, statement = (
         ModelSettings(**settings.only(ModelSettings)),
-        _statement(plan, public, settings),
+        deployed_statement(plan, public, settings),
     )
     with run.publishing() as draft:
         Release(model, parameters, catalogue, public.scale, nobody, statement).save(draft)
@@ -84,21 +83,6 @@ def _serve(
         "seconds": time.monotonic() - started,
     }
     run.finish(summary)
-
-
-def _statement(plan: SafePlan, public: Public, model: ModelSettings) -> Statement:
-    """Nodes never seed their noise, so a seed matters only where the aggregator adds it."""
-    budget = plan.budget
-    reasons = {
-        UNPROTECTED: not budget.guaranteed,
-        SEEDED: budget.trust.noises_aggregate and plan.seed is not None,
-    }
-    because = [reason for reason, holds in reasons.items() if holds]
-    statement = plan.statement((*because, *public.unreleasable_because(model)))
-    statement = statement.model_copy(update={"item_columns": public.columns})
-    if statement.epsilon is None:
-        return statement
-    return statement.model_copy(update={"trusted": budget.trust.assumptions.trusted_if_deployed})
 
 
 def describe(summary: Mapping[str, Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from common.arrays import Floats
 from common.config.idle import acting
+from common.config.model import ModelSettings
 from common.config.train import TrainConfig
 from common.deployment import Public
 from common.errors import InputError
@@ -17,6 +18,7 @@ from common.models.registry import build_model
 from common.privacy.delta import chosen_delta
 from common.privacy.planning import make_plan
 from common.privacy.safe_noise import SafePlan
+from common.privacy.statement import SEEDED, UNPROTECTED, Statement
 from common.randomness import public_seed
 from common.runs import RunFolder
 from common.storage import read_json, write_json
@@ -35,13 +37,7 @@ def prepare(folder: Path, given: TrainConfig) -> RunFolder:
     sizes = {member.name: member.users for member in read_members(folder)}
     if not (users := sum(sizes.values())):
         raise InputError(f"{folder} has no nodes: add one with `coldframe deploy admit`")
-    public, seed, first = Public.load(folder), public_seed(given.seed), acting(given)
-    plan = _plan(first, public.seen_by(first).features, users, seed)
-    settings = acting(first, plan, has_features=public.catalogue.encoder.width > 0)
-    if settings != first:
-        plan = _plan(settings, public.seen_by(settings).features, users, seed)
-    for reason in public.unreleasable_because(settings):
-        warnings.warn(f"the run will not be releasable: {reason}", stacklevel=2)
+    settings, plan = planned(given, Public.load(folder), users)
     reset = {key: value for key, value in settings if value != getattr(given, key)}
     run = DeployedFolder.begin(given.out, given.given(), resume=given.resume)
     with run.locked():
@@ -57,10 +53,38 @@ def prepared(run: RunFolder) -> tuple[TrainConfig, SafePlan, dict[str, Any]]:
     """A run's settings as they act, its plan, and its `name` and `nodes`."""
     stored = read_json(run.private / _FILE)
     settings = TrainConfig.build(run.settings()).model_copy(update=stored.get("idle", {}))
-    return _deployable(settings), SafePlan(**stored["plan"]), stored
+    return deployable(settings), SafePlan(**stored["plan"]), stored
 
 
-def _deployable(settings: TrainConfig) -> TrainConfig:
+def planned(given: TrainConfig, public: Public, users: int) -> tuple[TrainConfig, SafePlan]:
+    """Plan a run for so many users, and return the settings as they act, with the plan."""
+    seed, first = public_seed(given.seed), acting(given)
+    plan = _plan(first, public.seen_by(first).features, users, seed)
+    settings = acting(first, plan, has_features=public.catalogue.encoder.width > 0)
+    if settings != first:
+        plan = _plan(settings, public.seen_by(settings).features, users, seed)
+    for reason in public.unreleasable_because(settings):
+        warnings.warn(f"the run will not be releasable: {reason}", stacklevel=2)
+    return settings, plan
+
+
+def deployed_statement(plan: SafePlan, public: Public, model: ModelSettings) -> Statement:
+    """Word the guarantee. A seed matters only to the aggregator's noise: nodes take none."""
+    budget = plan.budget
+    reasons = {
+        UNPROTECTED: not budget.guaranteed,
+        SEEDED: budget.trust.noises_aggregate and plan.seed is not None,
+    }
+    because = [reason for reason, holds in reasons.items() if holds]
+    statement = plan.statement((*because, *public.unreleasable_because(model)))
+    statement = statement.model_copy(update={"item_columns": public.columns})
+    if statement.epsilon is None:
+        return statement
+    return statement.model_copy(update={"trusted": budget.trust.assumptions.trusted_if_deployed})
+
+
+def deployable(settings: TrainConfig) -> TrainConfig:
+    """Settle the choice of neighbours, and refuse a model that a deployment cannot train."""
     settings = settings.model_copy(update={"neighbours": settings.neighbours or "prototypes"})
     model = build_model(settings)
     if isinstance(model, Centralised):
@@ -75,7 +99,7 @@ def _deployable(settings: TrainConfig) -> TrainConfig:
 
 def _plan(settings: TrainConfig, features: Floats, users: int, seed: int) -> SafePlan:
     delta = chosen_delta(settings.delta, users, declared=True)
-    settings = _deployable(settings).model_copy(update={"delta": delta})
+    settings = deployable(settings).model_copy(update={"delta": delta})
     sizes = (users, len(features), Layout.of(build_model(settings), features, users).size, seed)
     plan = make_plan(settings, *sizes)
     fixed = settings.rounds or settings.uploads or settings.cohort
