@@ -156,7 +156,7 @@ def grid() -> None:
 def noise(names: tuple[str, ...] = ("ml-100k", "Jester", SPARSE)) -> None:
     """As `grid`, from the most noise to none."""
     header("data", "privacy", *(f"epsilon {epsilon:,}" for epsilon in WIDE_EPSILONS), "no noise")
-    levels = [*({"epsilon": epsilon} for epsilon in WIDE_EPSILONS), {"noise_multiplier": 0}]
+    levels = [*({"epsilon": float(each)} for each in WIDE_EPSILONS), {"noise_multiplier": 0.0}]
     for name in names:
         seeds = 3 if name == "ml-100k" else 2
         for privacy in MECHANISMS:

@@ -35,7 +35,7 @@ def brevity(held_out: HeldOut, request: Request) -> Tensor:
     """[B, 1]: one over the root of each user's number of ratings, or zero for none."""
     counts, order = held_out.items.counts, request.plan.budget.norm
     length = request.clip * (HISTORY_SHARE * request.shares.curvature) ** (1 / order)
-    return length * counts.sqrt() / counts.clamp(min=1)
+    return (counts.sqrt() / counts.clamp(min=1)).mul(length)
 
 
 def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: float) -> Updates:

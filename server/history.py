@@ -42,4 +42,4 @@ def mean_history(plan: Plan, state: dict[str, Floats]) -> float:
         return total**2
     if not plan.tells_history:
         return typical_history(len(state["popularity"]))
-    return float(max(state["brevity"], 0) ** 2 + 1 / state["brevity_precision"]) ** -1
+    return 1 / (max(float(state["brevity"]), 0) ** 2 + 1 / float(state["brevity_precision"]))

@@ -1,5 +1,7 @@
 """How popularity is spread over a catalogue, fitted by its marginal likelihood."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -49,9 +51,8 @@ class PopularityPrior:
             slope[-1] -= 1
             return losses[-1] - losses[0], -slope  # so that the tolerance is a share of the gain
 
-        options = {"maxiter": iterations, "maxls": 8, "ftol": 1e-3}
-        best: Floats = minimize(loss, fit, jac=True, bounds=bounds, options=options).x
-        return best
+        options: Any = {"maxiter": iterations, "maxls": 8, "ftol": 1e-3}
+        return minimize(loss, fit, method="L-BFGS-B", jac=True, bounds=bounds, options=options).x
 
     def expect(self, fit: Floats, likelihood: Floats, values: Floats) -> Floats:
         """[items, k] posterior means of `values` [steps, k]."""

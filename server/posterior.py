@@ -164,7 +164,7 @@ class Posterior(Learner):
 
     def _popularity_column(self) -> Floats:
         """A long tail must not make this an input that users' few ratings overfit."""
-        column = _POPULARITY_SCALE * self.state["log_popularity"]
+        column: Floats = _POPULARITY_SCALE * self.state["log_popularity"]
         return column / max(1.0, self._spread(column) / _MOST_POPULARITY_SPREAD)
 
     def _write_gate(self) -> None:

@@ -59,8 +59,9 @@ def _under(prior: Prior, values: Floats, precision: Floats, design: Floats) -> t
 
     best = 0.0
     if prior.doubt:
-        options = {"xatol": 0.05}
-        best = minimize_scalar(lambda trial: -fit(trial)[0], bounds=(-3, 1), options=options).x
+        best = minimize_scalar(
+            lambda trial: -fit(trial)[0], bounds=(-3, 1), method="bounded", options={"xatol": 0.05}
+        ).x
     log, coefficients, trust = fit(best)
     fitted = design @ coefficients
     return log, fitted + trust * (values - fitted)

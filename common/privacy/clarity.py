@@ -24,7 +24,8 @@ _LONGEST_SAMPLE = 512
 # The largest errors tell the middle of an item's range and not its mean. That puts a bias out by
 # this much for each rated item in a sample.
 _SELECTION_ERROR = 0.015
-_MOST_FACTORS = 12
+# A budget that pays for fewer factors than this is better spent on biases.
+_FEWEST_FACTORS, _MOST_FACTORS = 4, 12
 
 
 def typical_history(items: int) -> float:
@@ -81,11 +82,11 @@ def of_best_shape(choices: list[Choice]) -> list[Choice]:
 
 
 def affordable_factors(choices: list[Choice], most: int) -> int:
-    """A single factor is worth its rounds only where there is room for no more."""
-    for factors in range(min(most, _MOST_FACTORS), int(most > 1), -1):
-        clarity = min(clearest(choices, factors).limits(factors))
-        if clarity > 350 and factors <= round(1.6 * math.log2(clarity / 150)):
-            return factors
+    """The most factors, up to `most`, that the budget can pay for."""
+    for factors in range(_MOST_FACTORS, _FEWEST_FACTORS - 1, -1):
+        kept = min(factors, most)
+        if min(clearest(choices, kept).limits(kept)) >= 150 * 2 ** ((factors - 0.5) / 1.6):
+            return kept
     return 0
 
 
