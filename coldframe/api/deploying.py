@@ -19,7 +19,7 @@ from coldframe.deployment import choosing, compose, folders
 from coldframe.deployment.access import hand_over
 from coldframe.deployment.choosing import profile_of
 from coldframe.deployment.containers import run_containers
-from coldframe.deployment.intake import NOBODY, declared_roster, read_holdings
+from coldframe.deployment.intake import NOBODY, check_catalogue, declared_roster, read_holdings
 from coldframe.deployment.settings import HOST_PATTERN, OwnerSettings, SetupSettings
 from common.data.roster import read_id_lines
 from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
@@ -83,7 +83,9 @@ def join(folder: Place, *, public: Place, superlink: str, name: str, **options: 
         raise InputError("option data is required")
     dataset, roster = read_holdings(settings.data, settings), NOBODY
     if (given / PUBLIC_FILE).exists():
-        roster = declared_roster(dataset, Public.load(given))
+        agreed = Public.load(given)
+        roster = declared_roster(dataset, agreed)
+        check_catalogue(dataset, agreed, settings)
     with folders.creating(path) as draft:
         folders.write_node(draft, given, settings, dataset, roster, name)
         folders.write_compose(draft, {"node": folders.this_host().node(".", superlink)})

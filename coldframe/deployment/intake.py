@@ -12,6 +12,7 @@ from common.data.catalogue import positions
 from common.data.checks import check_ratings
 from common.data.reader import read_dataset
 from common.data.tables import Dataset
+from common.data.tracking import with_tracking_noted
 from common.deployment import Public, require_releasable
 from common.errors import InputError
 
@@ -40,6 +41,14 @@ def declared_roster(dataset: Dataset, public: Public) -> Texts:
     _warn_of_unlisted(ratings.user_ids, dataset.roster, "users", "roster")
     _warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
     return dataset.roster
+
+
+def check_catalogue(dataset: Dataset, public: Public, settings: OwnerSettings) -> None:
+    """Refuse a catalogue that tracks this owner's ratings, which its maker could not test."""
+    catalogue = public.catalogue
+    items = catalogue.encoder.decode(catalogue.ids, catalogue.features)
+    noted = with_tracking_noted(items, dataset.ratings, settings)
+    require_releasable("the operator's catalogue", noted.unreleasable_because)
 
 
 def check_source(dataset: Dataset, policy: Policy) -> None:

@@ -12,6 +12,7 @@ from pandas.api.types import is_numeric_dtype, is_scalar
 
 from common.arrays import Floats, Ints, Texts
 from common.config.reading import ReadSettings
+from common.data.columns import is_number
 from common.data.sheet import Column, Sheet
 from common.data.writing import unguarded
 
@@ -29,6 +30,13 @@ def as_text(value: Any) -> str:
         elif pd.isna(value) is True:
             value = ""
     return unguarded(unicodedata.normalize("NFC", str(value)).strip())
+
+
+def is_value(cell: str, options: ReadSettings) -> bool:
+    """Whether a cell could be a rating, or a mark for none."""
+    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip().casefold()
+    is_word = text in _YES_NO or (text or "empty") in options.unrated_marks()
+    return is_word or is_number(text.replace(" ", ""))
 
 
 def read_distinct(sheet: Sheet, column: Column) -> tuple[Ints, list[str]]:

@@ -172,6 +172,11 @@ def roles_by_name(place: str, header: Row, kind: Kind, options: ReadSettings) ->
     return found
 
 
+def is_chosen(name: str, role: str, options: ReadSettings) -> bool:
+    """Whether an option gives this column the role."""
+    return plain(name) in _chosen(role, options)
+
+
 def shown(row: Row) -> str:
     return ", ".join(repr(cell.strip()[:40]) for cell in row[:12])
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -85,6 +86,17 @@ class FeatureEncoder(BaseModel):
                 features[:, column] = _centred_rank(numbers[names[name]], np.array(quantiles))
         return features
 
+    def decode(self, ids: Texts, features: Floats) -> Items:
+        """The tags and numbers that gave the features of the fitted items, years aside."""
+        names = list(self.tag_shares)
+        tags = [tuple(compress(names, row)) for row in (features[:, : len(names)] > 0).tolist()]
+        numbers = {
+            name: _from_centred_rank(features[:, column], np.array(quantiles))
+            for column, (name, quantiles) in enumerate(self.quantiles.items(), len(names))
+            if not is_year(name)
+        }
+        return Items(ids, np.full(len(ids), "", object), np.full(len(ids), np.nan), tags, numbers)
+
     def unmatched(self, items: Items) -> Unmatched:
         """Tell which of a table's columns and items give no feature."""
         tags, numbers = self._tag_columns(items), _numbers(items)
@@ -140,9 +152,22 @@ def _without(names: list[str], excluded: set[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(column_of(name) for name in names if name not in excluded))
 
 
-def _centred_rank(values: Floats, quantiles: Floats) -> Floats:
+def _knots(quantiles: Floats) -> tuple[Floats, Floats]:
+    """The distinct quantiles, and their ranks from 0 to 1."""
     distinct, first, ties = np.unique(quantiles, return_index=True, return_counts=True)
-    ranks = (first + (ties - 1) / 2) / (len(quantiles) - 1)
+    return distinct, (first + (ties - 1) / 2) / (len(quantiles) - 1)
+
+
+def _from_centred_rank(centred: Floats, quantiles: Floats) -> Floats:
+    """To the digits that a feature keeps. An exact median cannot be told from an unknown."""
+    distinct, ranks = _knots(quantiles)
+    own = centred.astype(np.float64) / (math.sqrt(12) * _NUMBER_SPREAD) + 0.5
+    digits = 5 - math.ceil(math.log10(np.ptp(distinct)))
+    return np.where(centred == 0, np.nan, np.interp(own, ranks, distinct).round(digits))
+
+
+def _centred_rank(values: Floats, quantiles: Floats) -> Floats:
+    distinct, ranks = _knots(quantiles)
     centred: Floats = np.interp(values, distinct, ranks, -_BEYOND, 1 + _BEYOND) - 0.5
     return np.nan_to_num(centred * (math.sqrt(12) * _NUMBER_SPREAD))
 

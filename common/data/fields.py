@@ -1,5 +1,9 @@
-"""Splitting lines into fields. Arrow takes regular blocks; the csv module takes the others."""
+"""Splitting lines into fields. Arrow takes regular blocks; the csv module takes the others.
 
+Any user's line can change which of them takes a block, so Arrow gets only what both read alike.
+"""
+
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,7 +100,10 @@ class Splitter:
         """The block's columns, if each line is one row of `width` fields that fit `types`."""
         text = block.text
         has_quotes = self.quoted and b'"' in text
-        if has_quotes and (text.count(b'"') % 2 or f'{self.delimiter} "'.encode() in text):
+        if text.startswith(codecs.BOM_UTF8) or (has_quotes and not self._has_plain_quotes(text)):
+            return None
+        escape = (self.layout.escape or "").encode()
+        if escape and (b'"' + escape in text or escape + b"\n" in text):
             return None
         if WHOLE_ID in types.values() and _may_respell_ids(text):
             types = {at: TEXT if type_ == WHOLE_ID else type_ for at, type_ in types.items()}
@@ -120,6 +127,20 @@ class Splitter:
         except pa.ArrowInvalid:
             return None
         return table.columns if len(table) == len(block.lines) else None
+
+    def _has_plain_quotes(self, text: bytes) -> bool:
+        """Whether no field opens with spaces and a quote, and the last line closes its quotes."""
+        chars = np.frombuffer(text, np.uint8)
+        spaces = np.flatnonzero((chars[:-1] == ord(" ")) & (chars[1:] == ord('"')))
+        # Before the first character comes the last, which is a line feed.
+        if np.isin(chars[spaces - 1], [*f" \n{self.delimiter}".encode()]).any():
+            return False
+        try:
+            last = text[text.rfind(b"\n", 0, -1) + 1 :].decode()
+            list(self._csv_reader([last], strict=True))
+        except csv.Error:
+            return False
+        return True
 
     def _records(
         self, block: Block, later: Iterator[Block], width: int

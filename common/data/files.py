@@ -101,6 +101,14 @@ def first_line(file: File) -> str:
     return next(iter(text.strip().splitlines()), "")
 
 
+def same_content(first: File, second: File) -> bool:
+    with first.open() as one, second.open() as other:
+        while (piece := one.read(_PIECE)) == other.read(_PIECE):
+            if not piece:
+                return True
+    return False
+
+
 def check_limits(file: File) -> None:
     """Run through a text file's bytes, so that one past a limit never starts to fill memory."""
     rows = size = unbroken = 0

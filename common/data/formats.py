@@ -1,11 +1,9 @@
 """From a file of any format, or a frame, to a sheet."""
 
-import json
 import warnings
 import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -22,18 +20,17 @@ from common.data.columns import (
     roles_by_name,
 )
 from common.data.delimited import read_delimited
-from common.data.files import Block, File, check_limits, read_blocks
+from common.data.files import File, check_limits, read_blocks
 from common.data.headings import find_heading
 from common.data.layouts import Layout
 from common.data.matrix import NUMBERED_USERS, is_bare_matrix, matrix_heading, unfold
 from common.data.matrix_market import BANNER, read_matrix_market
+from common.data.records import read_records
 from common.data.sheet import Heading, NoData, Sheet
 from common.data.unnamed import WIDEST_UNNAMED
-from common.data.witnesses import check_heading, second_id
+from common.data.witnesses import check_heading
 from common.errors import InputError
 
-# Numbers stay text, so that an id is kept as written.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _PARQUET, _WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _JSON_TEXT = (".json", ".jsonl", ".ndjson")
 _UNREAD = (".xls", ".ods", ".mat", ".npz", ".npy", ".pkl", ".7z", ".rar")
@@ -51,7 +48,7 @@ def read_file(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> 
     if layout.name:
         sheet.format = f"{layout.name}: {sheet.format}"
     sheet.heading = replace(sheet.heading, scale=layout.scale or sheet.heading.scale)
-    return _in_rows(sheet, options)
+    return _in_rows(sheet, file, options)
 
 
 def is_table_format(file: File) -> bool:
@@ -60,7 +57,7 @@ def is_table_format(file: File) -> bool:
 
 
 def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
-    name = f"the frame of {kind.noun}"
+    name, given = f"the frame of {kind.noun}", frame
     limits.check_rows(name, len(frame))
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
@@ -72,9 +69,8 @@ def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
     heading = _named_heading(name, frame.head(HEADER_SEARCH_ROWS), kind, options)
     wanted = heading.wanted(kind)
     cells = frame.iloc[:, wanted].set_axis(wanted, axis=1).reset_index(drop=True)
-    return _in_rows(
-        Sheet(name, "pandas frame", heading, cells, "position", guesses=guesses), options
-    )
+    sheet = Sheet(name, "pandas frame", heading, cells, "position", guesses=guesses)
+    return _in_rows(sheet, given, options)
 
 
 def _is_matrix_over_its_index(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> bool:
@@ -87,10 +83,12 @@ def _is_matrix_over_its_index(frame: pd.DataFrame, kind: Kind, options: ReadSett
     return is_bare_matrix(_as_rows(frame.head(HEADER_SEARCH_ROWS)))
 
 
-def _in_rows(sheet: Sheet, options: ReadSettings) -> Sheet:
+def _in_rows(sheet: Sheet, source: File | pd.DataFrame, options: ReadSettings) -> Sheet:
     check_heading(sheet)
     sheet.reader_version = options.reader_version
-    return sheet if sheet.heading.matrix is None else unfold(sheet, options)
+    sheet = sheet if sheet.heading.matrix is None else unfold(sheet, options)
+    sheet.source = source
+    return sheet
 
 
 def _named_heading(name: str, head: pd.DataFrame, kind: Kind, options: ReadSettings) -> Heading:
@@ -125,59 +123,7 @@ def _read_text(file: File, kind: Kind, options: ReadSettings, layout: Layout) ->
     is_json = opening.lstrip(b"[ \t\n").startswith(b"{")
     if not is_json and not file.name.endswith(_JSON_TEXT):
         return read_delimited(file, encoding, kind, options, layout)
-    batches, unit = (_json_array, "record") if opening.startswith(b"[") else (_json_lines, "line")
-    name = str(file)
-    return _read_records(name, batches(name, read_blocks(file, encoding)), unit, kind, options)
-
-
-def _json_lines(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
-    for block in blocks:
-        lines = zip(block.lines, block.text.decode().split("\n"), strict=False)
-        if records := {at: _decode(name, at, line) for at, line in lines if line.strip()}:
-            yield records
-
-
-def _json_array(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
-    text = b"".join(block.text for block in blocks).decode()
-    yield dict(enumerate(_decode(name, 1, text), 1))
-
-
-def _decode(name: str, line: int, text: str) -> Any:
-    try:
-        return _JSON.decode(text)
-    except json.JSONDecodeError as error:
-        place = f"{name}, line {line + error.lineno - 1}"
-        raise InputError(f"{place}: not valid JSON: {error.msg} (column {error.colno})") from None
-    except RecursionError:
-        raise InputError(f"{name}, line {line}: the JSON is nested too deeply") from None
-
-
-def _read_records(
-    name: str, batches: Iterator[dict[int, Any]], unit: str, kind: Kind, options: ReadSettings
-) -> Sheet:
-    def objects(batch: dict[int, Any]) -> list[dict[str, Any]]:
-        for at, record in batch.items():
-            if not isinstance(record, dict):
-                raise InputError(f"{name}, {unit} {at}: expected a JSON object, in braces")
-        return list(batch.values())
-
-    first = next(batches)
-    names = list(dict.fromkeys(chain.from_iterable(objects(first))))
-    if not names:
-        raise InputError(f"{name}, line 1: the file holds no data")
-    limits.check_columns(name, len(names))
-    place = f"{name}, {unit} {next(iter(first))}"
-    heading = Heading(names, roles_by_name(place, names, kind, options))
-    wanted = heading.wanted(kind)
-    keys = [names[at] for at in wanted]
-    parts = (pd.DataFrame(objects(batch), list(batch), keys) for batch in chain([first], batches))
-    try:
-        sheet = Sheet(name, "JSON", heading, pd.concat(parts).set_axis(wanted, axis=1), unit)
-    except UnicodeEncodeError as error:
-        raise InputError(f"{name}: {error.object[:60]!r} holds half of a character") from None
-    if "user" in sheet and (second_id(sheet["user"]) or 0) >= len(first):
-        sheet.guesses.append("its keys were taken from one user's records (move another's up)")
-    return sheet
+    return read_records(str(file), read_blocks(file, encoding), opening[:1] == b"[", kind, options)
 
 
 def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:

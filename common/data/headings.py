@@ -1,11 +1,13 @@
 """Where a table's data starts, and what its columns hold."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from common.config.reading import ReadSettings
 from common.data import columns, limits, unnamed
 from common.data.columns import Kind, Row
 from common.data.layouts import Layout
+from common.data.lookalikes import doubts
 from common.data.matrix import matrix_heading
 from common.data.sheet import Heading
 from common.errors import InputError
@@ -15,6 +17,13 @@ def find_heading(
     name: str, rows: Sequence[Row], kind: Kind, options: ReadSettings, layout: Layout
 ) -> Heading:
     """Work out the columns from a table's first rows. `name` ends with the word for a row."""
+    heading = _likeliest(name, rows, kind, options, layout)
+    return replace(heading, doubts=doubts(f"{name} {heading.start}", rows, heading, kind, options))
+
+
+def _likeliest(
+    name: str, rows: Sequence[Row], kind: Kind, options: ReadSettings, layout: Layout
+) -> Heading:
     filled = [at for at, row in enumerate(rows) if any(map(str.strip, row))]
     if not filled:
         raise InputError(f"{name} 1: the table is empty")
@@ -25,10 +34,7 @@ def find_heading(
     if header is not None:
         names = list(rows[header])
         roles = columns.roles_by_name(f"{name} {header + 1}", names, kind, options)
-        titles = filled.index(header)
-        return Heading(
-            names, roles, header + 1, titles=titles, below_data=_follows_data(rows, header)
-        )
+        return Heading(names, roles, header + 1, titles=filled.index(header))
     start = next((at for at in filled if not columns.is_title(rows[at])), filled[0])
     place, data = f"{name} {start + 1}", [rows[at] for at in filled if at >= start]
     is_published = len(layout.columns) == len(data[0]) and not (kind.main and options.columns)
@@ -42,12 +48,3 @@ def find_heading(
     is_guessed = kind.has_pairs and not is_published and not options.column_order()
     scale = (1, 5) if is_amazon else None
     return Heading(names, roles, start, False, filled.index(start), scale, guessed=is_guessed)
-
-
-def _follows_data(rows: Sequence[Row], header: int) -> bool:
-    """Whether a line above the header, which is skipped as a title, is shaped like the data."""
-    if header == 0:
-        return False
-    below = {tuple(map(columns.shape_of, row)) for row in rows[header + 1 :]}
-    above = (row for row in rows[:header] if len(row) > 1 and all(map(str.strip, row)))
-    return any(tuple(map(columns.shape_of, row)) in below for row in above)

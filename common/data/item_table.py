@@ -14,6 +14,7 @@ from common.data.column_choice import column_of, is_dropped, is_public
 from common.data.columns import ITEMS, is_year, listed, plain, without_type
 from common.data.derived import looks_derived
 from common.data.sheet import Column, Sheet, is_blank
+from common.data.side_tables import ITEMS_READ_OFF, paired_column
 from common.data.tables import Items, Origin
 from common.data.vectors import read_vectors
 
@@ -37,6 +38,8 @@ _WITH_UNIT = r"^([$€£¥]?)\s*([-+]?\d[\d.,\s]*?)\s*([^\W\d]{1,8}|[$€£¥%])
 
 def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
     ids = _read_item_ids(sheet)
+    users = paired_column(sheet, options)
+    read_off = f"{ITEMS_READ_OFF}, to judge by its user column {users!r} (give one without it)"
     meanings = _left_out(sheet, options)
     blank = pd.Series("", sheet["item"].index)
     titles = _texts(sheet["title"]) if "title" in sheet else blank
@@ -79,6 +82,7 @@ def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
         {name: column[rows] for name, column in numbers.items()},
         year_name,
         tuple(dict.fromkeys(used)),
+        (read_off,) if users else (),
         exact_case=options.reader_version == 1,
     )
     return items, origin

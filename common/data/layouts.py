@@ -86,9 +86,10 @@ def locate(path: Path, kind: Kind) -> list[tuple[File, Layout]]:
     return [(file, _layout(file, beside)) for file in found]
 
 
-def brings(path: Path, kind: Kind) -> bool:
-    """Whether a folder or archive has a file that is named as item, trust or user files are."""
-    return is_collection(path) and len(_matching(_data_files(path), kind)) == 1
+def brings(path: Path, kind: Kind, rated: Sequence[File]) -> bool:
+    """Whether a folder or archive has, besides `rated`, a file named as those of `kind` are."""
+    found = _matching(_data_files(path), kind) if is_collection(path) else []
+    return len(found) == 1 and all(found[0].path != file.path for file in rated)
 
 
 def _data_files(path: Path) -> list[File]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from common.config.reading import ReadSettings
 from common.data import limits
+from common.data.cells import is_value
 from common.data.columns import (
     PREDICTIONS,
     Kind,
@@ -25,7 +26,7 @@ from common.data.sheet import Column, Heading, Sheet, is_blank
 from common.data.unnamed import MOST_LEVELS, WIDEST_UNNAMED
 from common.errors import InputError
 
-_EMPTY = r"(?i)\s*(nan?|n/a|null|none|\?|-|)\s*"
+EMPTY = r"(?i)\s*(nan?|n/a|null|none|\?|-|)\s*"
 _ZERO = r"\s*0+([.,]0*)?([eE]\+0+)?\s*"
 NUMBERED_USERS = (
     "its users are numbered by their place in the matrix, so each one's id depends on the others "
@@ -96,7 +97,7 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
     columns = [at for at in range(lead, len(heading.names)) if _is_in_use(sheet, at)]
     cells = pd.concat([sheet.columns[at].astype("str") for at in columns or [0]], ignore_index=True)
     codes, texts = pd.factorize(cells.fillna(""))
-    is_empty, is_zero = (np.asarray(texts.str.fullmatch(mark))[codes] for mark in (_EMPTY, _ZERO))
+    is_empty, is_zero = (np.asarray(texts.str.fullmatch(mark))[codes] for mark in (EMPTY, _ZERO))
     zeros, gaps = int(is_zero.sum()), int(is_empty.sum())
     keep = (~is_empty & ~(is_zero & drops_zeros)).reshape(-1, sheet.rows)
     if not columns or not keep.any():
@@ -189,7 +190,7 @@ def _evident_lead(
 
 def _has_gaps(cells: Counter[str]) -> bool:
     """Whether cells are numbers, with at least a tenth empty or 0."""
-    gaps = {cell for cell in cells if re.fullmatch(_EMPTY, cell) or re.fullmatch(_ZERO, cell)}
+    gaps = {cell for cell in cells if re.fullmatch(EMPTY, cell) or re.fullmatch(_ZERO, cell)}
     are_numbers = all(is_number(cell) for cell in cells if cell not in gaps)
     return are_numbers and 10 * sum(cells[cell] for cell in gaps) >= cells.total()
 
@@ -197,9 +198,14 @@ def _has_gaps(cells: Counter[str]) -> bool:
 def _is_header(
     place: str, first: Row, below: Sequence[Row], lead: list[str], kind: Kind, options: ReadSettings
 ) -> bool:
-    if lead and (not first[0].strip() or _names(first, kind, options)):
+    cells = [cell for cell in first[len(lead) :] if not re.fullmatch(EMPTY, cell)]
+    is_named = _names(first, kind, options) is not None
+    if lead and is_named and all(is_value(cell, options) for cell in cells):
+        # A user may be called "visitor". Ids do not repeat, and only the last can be missing.
+        has_gap = any(re.fullmatch(EMPTY, cell) for cell in first[len(lead) : -1])
+        return lead != options.matrix_lead() or not (has_gap or len({*cells}) < len(cells))
+    if lead and (is_named or not first[0].strip()):
         return True
-    cells = [cell for cell in first[len(lead) :] if not re.fullmatch(_EMPTY, cell)]
     marks = options.unrated_marks()
     if cells and not any(is_number(cell) or cell.strip().casefold() in marks for cell in cells):
         return True

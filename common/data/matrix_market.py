@@ -14,6 +14,7 @@ from common.data.sheet import Heading, Sheet
 from common.errors import InputError
 
 BANNER = (b"%%matrixmarket", b"%matrixmarket")
+_MIRRORED = "one user's entry stands for another's edge too (save it as general, not symmetric)"
 
 
 def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSettings) -> Sheet:
@@ -21,7 +22,12 @@ def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSetti
     if kind.required < 2:
         raise InputError(f"{name} is a MatrixMarket file, which has no ids for {kind.noun}")
     text = b"".join(block.text for block in read_blocks(file, encoding)).lstrip()
-    matrix, field = _parse(name, text)
+    matrix, field, symmetry = _parse(name, text)
+    if symmetry != "general" and kind.has_pairs:
+        raise InputError(
+            f"{name} is a {symmetry} MatrixMarket file, in which one user's entry stands for "
+            "another's too: save it as general"
+        )
     roles = list(kind.names)[:2]
     if kind.has_pairs and (options.columns or "").startswith("item,"):
         roles.reverse()
@@ -41,10 +47,11 @@ def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSetti
     heading = Heading(
         names, roles_by_name(name, names, kind, options.without_names()), written=False
     )
-    return Sheet(name, "MatrixMarket", heading, cells, "entry")
+    guesses = [_MIRRORED] * (symmetry != "general")
+    return Sheet(name, "MatrixMarket", heading, cells, "entry", guesses=guesses)
 
 
-def _parse(name: str, text: bytes) -> tuple[Any, str]:
+def _parse(name: str, text: bytes) -> tuple[Any, str, str]:
     import scipy.io
 
     # SciPy cuts 4.5 to 4 in a file that claims to hold integers, and 4,5 in any file.
@@ -53,11 +60,11 @@ def _parse(name: str, text: bytes) -> tuple[Any, str]:
         line = text.count(b"\n", 0, comma.start()) + 1
         raise InputError(f"{name}, line {line}: MatrixMarket has no commas, and decimals a point")
     try:
-        _, _, entries, _, field, _ = scipy.io.mminfo(io.BytesIO(text))
+        _, _, entries, _, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
         limits.check_rows(name, entries)
         if field == "complex" or not entries:
             raise ValueError("it holds no real numbers")
-        return scipy.io.mmread(io.BytesIO(text)), field
+        return scipy.io.mmread(io.BytesIO(text)), field, symmetry
     except InputError:
         raise
     except (ValueError, OverflowError) as error:

@@ -15,6 +15,7 @@ from common.data.checks import require_values as require_values
 from common.data.column_choice import require_known, without_dropped
 from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, USERS, Kind, plain
 from common.data.downloads import resolve
+from common.data.files import File
 from common.data.formats import read_file, read_frame
 from common.data.interactions import build_ratings
 from common.data.item_table import build_items
@@ -22,6 +23,7 @@ from common.data.layouts import brings, locate
 from common.data.limits import check_rows
 from common.data.roster import RosterSource, read_roster
 from common.data.sheet import Sheet
+from common.data.side_tables import ITEMS_READ_OFF, Table, is_among
 from common.data.tables import Dataset, Items, Origin, Ratings, Trust
 from common.data.tracking import with_tracking_noted
 from common.errors import InputError
@@ -37,11 +39,14 @@ def read_dataset(
     items: Source | None = None,
     social: Source | None = None,
     roster: RosterSource | None = None,
+    test: Source | None = None,
 ) -> Dataset:
     """Read a known name, file, folder, archive or frame, with the tables that come with it.
 
     `items`, `social` and `roster` take the place of those that a folder or archive brings.
+    `test` is not read: it is named so that it cannot pass for a public table.
     """
+    rated = _tables(test)
     if isinstance(data, Dataset):
         dataset = _under_options(data, options)
     elif isinstance(data, str) and data in _DEMOS:
@@ -55,17 +60,20 @@ def read_dataset(
         ratings, scale = build_ratings(sheets, options, may_be_labels=True)
         name = "frame" if isinstance(data, pd.DataFrame) else Path(data).absolute().name
         dataset = Dataset(name, ratings, scale=scale, origins=tuple(s.origin() for s in sheets))
+        own = [sheet.source for sheet in sheets]
+        rated += own
         if isinstance(source, Path):
-            items = source if items is None and brings(source, ITEMS) else items
-            social = source if social is None and brings(source, TRUST) else social
-            if roster is None and brings(source, USERS):
-                roster = _brought_roster(source, options)
+            files = [file for file in own if isinstance(file, File)]
+            items = source if items is None and brings(source, ITEMS, files) else items
+            social = source if social is None and brings(source, TRUST, files) else social
+            if roster is None and brings(source, USERS, files):
+                roster = _brought_roster(source, options, rated)
     if items is not None:
-        dataset = _with_items(dataset, items, options)
+        dataset = _with_items(dataset, items, options, rated)
     if social is not None:
         dataset = _with_trust(dataset, social, options)
     if roster is not None:
-        listed = read_roster(roster, options)
+        listed = read_roster(roster, options, rated)
         _require_shared("the roster", "user", listed, dataset.ratings.user_ids)
         dataset = replace(dataset, roster=listed)
     return dataset
@@ -106,16 +114,26 @@ def _demo(name: str) -> Dataset:
     return demo_domain(name)
 
 
-def _brought_roster(source: Path, options: ReadSettings) -> Texts | None:
+def _tables(source: Source | None) -> list[Table | None]:
+    """The frame or the files of some ratings. A pipe is left alone, as it can be read only once."""
+    found = None if source is None else _resolved(source)
+    if not isinstance(found, Path):
+        return [found]
+    return [file for file, _ in locate(found, RATINGS)] if found.is_file() or found.is_dir() else []
+
+
+def _brought_roster(source: Path, options: ReadSettings, rated: list[Table | None]) -> Texts | None:
     """Ratings can be used without the user file that lies beside them."""
     try:
-        return read_roster(source, options)
+        return read_roster(source, options, rated)
     except InputError as error:
         warnings.warn(f"the user file is not taken as the roster: {error}", stacklevel=3)
         return None
 
 
-def _with_items(dataset: Dataset, source: Source, options: ReadSettings) -> Dataset:
+def _with_items(
+    dataset: Dataset, source: Source, options: ReadSettings, rated: list[Table | None]
+) -> Dataset:
     # Of several id columns, the one that is named as the ratings' is meant.
     named = (name for o in dataset.origins[:1] for name, role in o.columns if role == "item")
     if not options.item_column and re.fullmatch(
@@ -132,6 +150,9 @@ def _with_items(dataset: Dataset, source: Source, options: ReadSettings) -> Data
     _require_shared(
         f"{origin.name}, column {column!r},", "item", table.ids, dataset.ratings.item_ids
     )
+    if is_among(sheet.source, rated):
+        clause = f"{ITEMS_READ_OFF} (give --items a public catalogue)"
+        table = replace(table, unreleasable_because=(clause,))
     table = with_tracking_noted(table, dataset.ratings, options)
     return replace(dataset, items=table, origins=(*dataset.origins, origin))
 

@@ -1,6 +1,6 @@
 """The declared, public list of users."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -15,31 +15,53 @@ from common.data.delimited import sample_rows
 from common.data.files import File, read_blocks, single_file
 from common.data.formats import is_table_format, read_file, read_frame
 from common.data.layouts import Layout, locate
+from common.data.side_tables import Table, is_among, paired_column
 from common.errors import InputError
 
 RosterSource = str | Path | pd.DataFrame | Collection[object]
 
 
-def read_roster(source: RosterSource, options: ReadSettings | None = None) -> Texts:
-    """The distinct user ids, sorted, of a list, a file with one on each line, or a user table."""
+def read_roster(
+    source: RosterSource, options: ReadSettings | None = None, rated: Sequence[Table | None] = ()
+) -> Texts:
+    """The distinct user ids, sorted, of a list, a file with one on each line, or a user table.
+
+    It must be none of the tables in `rated`, and must not look like one.
+    """
     options = options or ReadSettings()
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
         if not path.exists():
             raise InputError(f"the roster {path} cannot be read: there is no such file")
         file, layout = locate(path, USERS)[0]
+        if is_among(file, rated):
+            raise _read_off(str(file), "holds the ratings")
         if not _is_table(file, layout, options):
             return _sorted_ids(file, map(as_text, _lines(file, options.encoding)))
         sheet = read_file(file, USERS, options, layout)
+    elif is_among(frame := _as_frame(source), rated):
+        raise _read_off("the frame of users", "holds the ratings")
     else:
-        sheet = read_frame(_as_frame(source), USERS, options)
-    return read_ids(sheet, "user")[1]
+        sheet = read_frame(frame, USERS, options)
+    if column := paired_column(sheet, options):
+        raise _read_off(sheet.name, f"has the item column {column!r}, as ratings do")
+    ids = read_ids(sheet, "user")[1]
+    if not sheet.heading.written and len(sheet.heading.names) > 1 and len(ids) < sheet.rows:
+        raise _read_off(sheet.name, "has no header and several rows for a user, as ratings do")
+    return ids
 
 
 def read_id_lines(path: Path) -> Texts:
     """The sorted ids of a roster that Coldframe wrote, where no line is a header."""
     file = single_file(path)
     return _sorted_ids(file, map(str.strip, _lines(file, None)))
+
+
+def _read_off(name: str, evidence: str) -> InputError:
+    return InputError(
+        f"{name} {evidence}, so it cannot be the roster: that is a public list of users, which "
+        "must not show who has a rating"
+    )
 
 
 def _as_frame(source: object) -> pd.DataFrame:

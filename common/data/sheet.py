@@ -9,6 +9,7 @@ import pandas as pd
 
 from common.arrays import Bools
 from common.data.columns import ITEMS, Kind
+from common.data.files import File
 from common.data.tables import Origin
 from common.errors import InputError
 
@@ -23,8 +24,9 @@ class NoData(InputError):  # noqa: N818
 class Heading:
     """The names of a table's columns, the position of each role, and the first row of data.
 
-    `guessed` says that the roles come from the look of the first rows, and `below_data` that lines
-    like the data's were skipped. In a matrix, `matrix` counts the columns before the ratings.
+    `guessed` says that the roles come from the look of the first rows, and `doubts` holds a clause
+    for each way in which one user's row may have decided where the data starts. In a matrix,
+    `matrix` counts the columns before the ratings.
     """
 
     names: list[str]
@@ -34,7 +36,7 @@ class Heading:
     titles: int = 0
     scale: tuple[float, float] | None = None
     guessed: bool = False
-    below_data: bool = False
+    doubts: tuple[str, ...] = ()
     matrix: int | None = None
 
     def wanted(self, kind: Kind) -> list[int]:
@@ -60,6 +62,7 @@ class Sheet:
     dropped: Counter[str] = field(default_factory=Counter)
     guesses: list[str] = field(default_factory=list)
     reader_version: int = 2
+    source: File | pd.DataFrame | None = None
 
     def __post_init__(self, cells: pd.DataFrame) -> None:
         rows = np.flatnonzero(is_blank(cells.iloc[:, 0]))

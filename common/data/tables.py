@@ -53,7 +53,8 @@ class Items:
     A title is "" and a year or number NaN where unknown. A tag reads "column=value", and
     its case counts only with `exact_case`.
     `year_name` is the years' name among the features. `columns` names the table's columns that are
-    used, and `unreleasable_because` holds a clause for each that tracks the ratings.
+    used, and `unreleasable_because` holds a clause for each that tracks the ratings, and one if
+    the table itself was read off them.
     """
 
     ids: Texts

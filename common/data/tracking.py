@@ -17,6 +17,7 @@ from common.config.reading import ReadSettings
 from common.data.catalogue import positions
 from common.data.column_choice import column_of, is_public
 from common.data.features import MOST_TAGS
+from common.data.side_tables import ITEMS_READ_OFF
 from common.data.tables import Items, Ratings
 
 # Honest columns, such as a price or a length, seldom come near this.
@@ -41,7 +42,8 @@ def with_tracking_noted(items: Items, ratings: Ratings, options: ReadSettings) -
         for column, figure in found.items()
         if not is_public(column, options)
     )
-    return replace(items, unreleasable_because=tuple(clauses))
+    kept = (clause for clause in items.unreleasable_because if clause.startswith(ITEMS_READ_OFF))
+    return replace(items, unreleasable_because=(*kept, *clauses))
 
 
 def _figures(ratings: Ratings) -> dict[str, Floats]:

@@ -30,10 +30,7 @@ def second_id(column: Column) -> int | None:
 
 def check_heading(sheet: Sheet) -> None:
     """Note it if one user's rows may have decided where the data starts, or the columns' order."""
-    if sheet.heading.below_data:
-        sheet.guesses.append(
-            "lines like its data lie above its header (remove them, or the header)"
-        )
+    sheet.guesses += sheet.heading.doubts
     if not sheet.heading.guessed:
         return
     width = min(3, len(sheet.heading.names))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 from typing import Any, Self, TypeVar
 
 from common.config.reading import ReadSettings
@@ -14,10 +13,9 @@ from common.errors import InputError
 
 Table = TypeVar("Table")
 ORDERING = ("columns", "user_column", "item_column")
-# These describe the training file alone. A later file's scale is checked against the model's.
-_NOT_REUSED = ("scale", "implicit")
-# The reader refuses a file that needs one of these, and they could garble one that does not.
-_ONLY_IF_NEEDED = ("date_format", "encoding")
+# These describe the training file alone. A later file's scale is checked against the model's, and
+# the training file's encoding could garble a later one in UTF-8 without an error.
+_NOT_REUSED = ("scale", "implicit", "encoding", "reader_version")
 
 
 @dataclass(frozen=True)
@@ -40,17 +38,12 @@ class Reading:
         return replace(self, remembers={k: v for k, v in self.remembers.items() if k not in keys})
 
     def read(self, reader: Callable[[Source, ReadSettings], Table], source: Source) -> Table:
-        """Read with as few of the run's options for encoding and dates as the file needs."""
-        spare = [key for key in _ONLY_IF_NEEDED if key in self.remembers]
-        errors = []
-        for count in range(len(spare), -1, -1):
-            for keys in combinations(spare, count):
-                values = {**self.forgetting(*keys).remembers, **self.options.given()}
-                try:
-                    return reader(source, ReadSettings.build(values))
-                except InputError as error:
-                    errors.append(error)
-        raise next((e for e in reversed(errors) if "--encoding" not in str(e)), errors[-1])
+        """The run's date format is used only for a file that is refused without it."""
+        values = {**self.remembers, **self.options.given()}
+        if "date_format" in self.remembers:
+            with suppress(InputError):
+                return reader(source, ReadSettings.build(values | {"date_format": None}))
+        return reader(source, ReadSettings.build(values))
 
     def is_named(self, source: Source) -> bool:
         """Whether a header or the user says which columns hold the users and the items."""

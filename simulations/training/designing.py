@@ -63,7 +63,7 @@ def read_sources(
     for key, source in sources.items():
         if isinstance(source, str) and source == IN_MEMORY:
             raise InputError(f"the run's {key} was a frame in memory: pass it again")
-    data, test = sources.pop("data"), sources.pop("test")
+    data, test = sources.pop("data"), sources["test"]
     dataset = read_dataset(data, settings, **sources)
     if settings.reader_version > 1:  # Version 1 trained on any values.
         check_ratings(dataset)

@@ -338,13 +338,24 @@ def test_remembered_options_give_way_where_they_do_not_fit(train, tmp_path):
         **options,
     )
     coldframe.export(run=run.path, items=spelled(TABLE, "item", "film{}"), out=tmp_path / "split")
+    with pytest.raises(InputError, match="--encoding"):
+        run.recommend(tmp_path / "own.txt")
     history = tmp_path / "own.txt"
+    for path in (history, tmp_path / "later.txt"):
+        path.write_text(path.read_text("cp1252"), "utf-8")
     for test in (
         tmp_path / "later.txt",
         tmp_path / "split" / "test.csv",
         saved(words(TEST), tmp_path / "bare.csv", header=False),
     ):
         assert run.evaluate(test, history)["rmse"] == pytest.approx(run.metrics["rmse"], abs=1e-5)
+
+
+def test_a_run_of_reader_version_1_matches_new_tags_in_any_case(train):
+    run = train(HISTORY, reader_version=1)
+    pairs = pd.DataFrame({"user": HISTORY["user"].iloc[0], "item": NEW["item"]})
+    lower = NEW.assign(genres=NEW["genres"].str.lower())
+    assert run.predict(pairs, HISTORY, items=lower).equals(run.predict(pairs, HISTORY, items=NEW))
 
 
 def test_a_run_remembers_its_column_names_and_what_means_unrated(run, train):

@@ -73,6 +73,23 @@ def test_an_item_column_made_from_the_ratings_is_left_out_or_refused(make, with_
         make("disguised", items=with_means("shine"))
 
 
+def test_an_owner_who_joins_refuses_a_catalogue_made_from_the_ratings(
+    make, given, with_means, tmp_path
+):
+    public = make(nodes=0, items=with_means("quality")) / "public"
+    own = {
+        "data": given["data"],
+        "roster": given["roster"],
+        "name": "a",
+        "superlink": "localhost:1",
+    }
+    with pytest.raises(InputError, match="'quality' tracks the items' mean rating"):
+        coldframe.deploy.join(tmp_path / "node", public=public, **own)
+    assert not (tmp_path / "node").exists()
+    card = coldframe.deploy.join(tmp_path / "node", public=public, public_columns="quality", **own)
+    assert card.exists()
+
+
 def test_a_catalogue_of_version_1_with_such_a_column_is_not_releasable(wire, with_means):
     grid = wire(items=with_means("average_rating"), public_columns="*", epsilon=1, delta=1e-6)
     assert coldframe.load(grid.operate("declared", rounds=1)).privacy.releasable
