@@ -18,7 +18,7 @@ _RETRY_SECONDS = 1.0
 
 
 def charging_mark(folder: Path) -> Path:
-    """Says that `folder` holds charges. It lies outside, so that it outlasts their deletion."""
+    """The file that marks `folder` as holding charges. It lies outside, to outlast them."""
     return folder.with_name(f"{folder.name}-is-charged.json")
 
 
@@ -34,7 +34,10 @@ def has_lost_round(folder: Path) -> bool:
 
 
 class Charges:
-    """Kept in `folder`, beside the checkpoint that stores the charged rounds."""
+    """Counts a run's charged rounds on disk, so that no restart can repeat one.
+
+    The count is kept in `folder`, beside the checkpoint that stores those rounds.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._checkpoint, self._file = folder / CHECKPOINT_FILE, folder / _COUNT_FILE
@@ -63,7 +66,7 @@ class Charges:
 
     @contextmanager
     def charging(self, number: int, room: int) -> Iterator[Callable[[bytes], None]]:
-        """Charge a round once `room` bytes are reserved, and yield the way to store it in them."""
+        """Reserve `room` bytes, charge round `number`, and yield a function that stores it."""
         try:
             with reserving(self._checkpoint, room + _SPARE_BYTES) as write:
                 self._write(number)
@@ -85,7 +88,10 @@ class Charges:
 
 
 def _write_patiently(write: Callable[[bytes], None], number: int, content: bytes) -> None:
-    """A file system that copies on write, such as ZFS, can lack room that it had promised."""
+    """Store a round, retrying for some minutes while the disk is full.
+
+    A file system that copies on write, such as ZFS, can lack room that it had promised.
+    """
     for attempt in range(int(_PATIENCE_SECONDS / _RETRY_SECONDS)):
         try:
             return write(content)

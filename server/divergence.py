@@ -1,4 +1,4 @@
-"""Telling a model that has diverged, before it is released."""
+"""Detecting a model that has diverged, before it is released."""
 
 import numpy as np
 import torch
@@ -33,9 +33,11 @@ def require_sound(
     histories = Histories.build(
         np.full(_USERS, -1), owners, rated, random.uniform(-2, 2, len(owners))
     )
-    asked = random.integers(len(features), size=len(owners))
+    queried = random.integers(len(features), size=len(owners))
     try:
-        scores = inference.predict(Snapshot(model, parameters, features), histories, owners, asked)
+        scores = inference.predict(
+            Snapshot(model, parameters, features), histories, owners, queried
+        )
     except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
         raise RunError(DIVERGED) from error
     furthest = _FURTHEST_IF_SCORED if scored else _FURTHEST

@@ -24,6 +24,8 @@ SCENARIOS = (
 
 
 class Part(IntEnum):
+    """The part of the split that a rating belongs to."""
+
     TRAIN = 0
     VALIDATION = 1
     SUPPORT = 2
@@ -34,7 +36,7 @@ class Part(IntEnum):
 
 @dataclass(frozen=True)
 class Rows:
-    """One entry for each rating, on the data's own scale, and one for each trust edge."""
+    """The ratings, on the data's own scale, and the trust edges, as columns of indices."""
 
     users: Ints
     items: Ints
@@ -46,9 +48,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Experiment:
-    """The first `roster` users and `trained_items` items take part in training.
+    """A data set with its users and items numbered, and each rating in a part of the split.
 
-    The first `released_items` form the release's catalogue; any after them are the test file's.
+    The first `roster` users and `trained_items` items take part in training. The first
+    `released_items` form the release's catalogue; any after them are the test file's.
     """
 
     rows: Rows
@@ -65,6 +68,7 @@ class Experiment:
         return self.catalogue.features[: self.trained_items]
 
     def rows_in(self, *parts: Part) -> Bools:
+        """A mask of the ratings that are in any of these parts."""
         return np.isin(np.arange(len(Part)), parts)[self.rows.parts]
 
     def training_histories(self, *parts: Part) -> Histories:
@@ -72,12 +76,12 @@ class Experiment:
         return self._histories(self.roster, self.rows_in(*parts or [Part.TRAIN]))
 
     def device_histories(self) -> Histories:
-        """What every user holds when the test is scored."""
+        """The histories that all users hold when the test is scored."""
         held = self.rows_in(Part.TRAIN, Part.VALIDATION, Part.SUPPORT)
         return self._histories(len(self.user_ids), held)
 
     def scenario_of(self, chosen: Bools) -> Ints:
-        """Places in SCENARIOS."""
+        """The index in `SCENARIOS` of each rating that the mask `chosen` picks."""
         new_item = self.rows.items[chosen] >= self.trained_items
         users = self.rows.users[chosen]
         if self.facts["split"] == "melu":  # The second half are twins of the first.
@@ -85,6 +89,7 @@ class Experiment:
         return (users >= self.roster) + 2 * new_item.astype(np.int64)
 
     def fingerprint(self) -> str:
+        """A SHA-256 of the ids, ratings, split and features, which identifies the experiment."""
         names = [self.user_ids.tolist(), self.catalogue.ids.tolist()]
         digest = hashlib.sha256(json.dumps(names).encode())
         for array in self._arrays().values():

@@ -14,7 +14,10 @@ _FILES = {
 
 
 def split_frames(experiment: Experiment) -> dict[str, pd.DataFrame]:
-    """A model may learn from train and validation, and adapt to history when it is tested."""
+    """The split as tables named train, validation, history and test, less any that is empty.
+
+    A model may learn from train and validation, and adapt to history when it is tested.
+    """
     rows, frames = experiment.rows, {}
     user_ids, item_ids = (
         pd.array(ids, "str") for ids in (experiment.user_ids, experiment.catalogue.ids)

@@ -17,7 +17,7 @@ from simulations.experiment import Experiment, Rows
 
 
 def indexed(dataset: Dataset, settings: TrainConfig) -> Experiment:
-    """Put the rows in one order, whatever the file's was.
+    """Number a data set's users and items, and sort its ratings, whatever the file's order.
 
     The experiment's `facts` say which of the roster, catalogue and scale were declared.
     """

@@ -1,4 +1,4 @@
-"""From a data set to an experiment. A rating's part depends on no other user."""
+"""Splitting a data set into an experiment. A rating's part depends on no other user."""
 
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ _MOST_VALIDATION = 50_000
 
 
 def make_experiment(dataset: Dataset, test: Ratings | None, settings: TrainConfig) -> Experiment:
+    """Index and split a data set as `settings` say, or test on `test` if it is given."""
     experiment = indexed(dataset, settings)
     rows = experiment.rows
     split = "given" if test is not None else settings.split
@@ -53,17 +54,19 @@ def _draws(experiment: Experiment, settings: TrainConfig) -> Draws:
 
 
 def _new_items(dataset: Dataset, experiment: Experiment, draws: Draws) -> Bools:
+    """A mask of the catalogue's items that are held out of training as new."""
     ids = experiment.catalogue.ids
     years, listed = np.full(len(ids), -np.inf), np.zeros(len(ids), dtype=bool)
     if dataset.items:
-        places = positions(dataset.items.ids, ids)
-        years[places], listed[places] = np.nan_to_num(dataset.items.years, nan=-np.inf), True
+        indices = positions(dataset.items.ids, ids)
+        years[indices], listed[indices] = np.nan_to_num(dataset.items.years, nan=-np.inf), True
     return draws.new_items(years, listed)
 
 
 def _with_scenarios(
     experiment: Experiment, new_items: Bools, draws: Draws, melu: bool
 ) -> Experiment:
+    """Hold out new users and new items, and draw each user's test ratings for the scenarios."""
     rows = experiment.rows
     new_users = draws.new_users()
     of_new_item = new_items[rows.items]
@@ -82,7 +85,7 @@ def _with_scenarios(
 
 
 def _with_twins(experiment: Experiment) -> Experiment:
-    """MeLU adapts within a scenario, so a user's ratings of new items go to a twin of theirs."""
+    """Give each user's ratings of new items to a twin, since MeLU adapts within a scenario."""
     rows, ids = experiment.rows, experiment.user_ids
     users = np.where(rows.items < experiment.trained_items, rows.users, rows.users + len(ids))
     twinned = np.concatenate([ids, ids + " (new items)"])
@@ -90,17 +93,18 @@ def _with_twins(experiment: Experiment) -> Experiment:
 
 
 def _known_first(experiment: Experiment, new_users: Bools, new_items: Bools) -> Experiment:
+    """Renumber users and items so that those in training come before the new ones."""
     rows = experiment.rows
     user_order, item_order = (np.argsort(new, kind="stable") for new in (new_users, new_items))
-    user_place, item_place = (np.argsort(o).astype(np.int32) for o in (user_order, item_order))
+    user_index, item_index = (np.argsort(o).astype(np.int32) for o in (user_order, item_order))
     return replace(
         experiment,
         rows=replace(
             rows,
-            users=user_place[rows.users],
-            items=item_place[rows.items],
-            trusters=user_place[rows.trusters],
-            trustees=user_place[rows.trustees],
+            users=user_index[rows.users],
+            items=item_index[rows.items],
+            trusters=user_index[rows.trusters],
+            trustees=user_index[rows.trustees],
         ),
         user_ids=experiment.user_ids[user_order],
         roster=int((~new_users).sum()),
@@ -110,7 +114,7 @@ def _known_first(experiment: Experiment, new_users: Bools, new_items: Bools) -> 
 
 
 def _ranks(groups: Ints, draws: Floats) -> tuple[Ints, Ints]:
-    """Each entry's place among its group's draws, and its group's size."""
+    """Each entry's rank among its group's draws, and its group's size."""
     # Whole numbers, since rounding a sum would make ties that depend on the group's place.
     order = np.argsort(groups << 32 | (draws * 2**32).astype(np.int64), kind="stable")
     sizes = np.bincount(groups).astype(np.int32)
@@ -120,6 +124,7 @@ def _ranks(groups: Ints, draws: Floats) -> tuple[Ints, Ints]:
 
 
 def _keep_validation(experiment: Experiment, settings: TrainConfig, split: str) -> None:
+    """Move a share of the training ratings to validation, in place."""
     rows, share = experiment.rows, settings.validation_share
     training = experiment.rows_in(Part.TRAIN)
     if share is None and settings.stops_early:

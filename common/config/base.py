@@ -12,7 +12,10 @@ from common.errors import InputError
 
 
 class Settings(BaseModel):
-    """Flat and scalar, so that one class gives the flags, the Flower run config and the docs."""
+    """The base of frozen, validated settings that refuse unknown options.
+
+    They are flat and scalar, so that one class gives the flags, the Flower run config and the docs.
+    """
 
     model_config = ConfigDict(
         frozen=True,

@@ -33,7 +33,10 @@ class Part(Generic[Job]):
 
 
 def unread(parts: Iterable[Part[Job]], job: Job) -> dict[str, str]:
-    """For each setting that only parts which do not run read, how to make the nearest one run."""
+    """Map each setting that no running part reads to the options that would make it act.
+
+    The options are those that the nearest part which reads the setting still needs.
+    """
     nearest: dict[str, list[str]] = {}
     for part in parts:
         unmet = [need.option for need in part.needs if not need.holds(job)]
@@ -44,7 +47,7 @@ def unread(parts: Iterable[Part[Job]], job: Job) -> dict[str, str]:
 
 
 def changed(settings: Settings, keys: Iterable[str]) -> dict[str, Any]:
-    """The default, under the preset, of each of these settings that has another value."""
+    """The defaults, under the preset, of those settings among `keys` that have another value."""
     plain = type(settings).build(settings.model_dump(include={"preset", "model"}))
     defaults = {key: getattr(plain, key) for key in keys if key in type(settings).model_fields}
     return {key: value for key, value in defaults.items() if getattr(settings, key) != value}

@@ -1,4 +1,4 @@
-"""What an attack's successes come to, and what they prove about epsilon."""
+"""Empirical lower bounds on epsilon, and the AUC, from a membership attack's scores."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,10 @@ NOTE = "Passing an audit proves nothing. A lower bound above the claim proves a 
 
 
 def auc(scores: Floats, positive: Bools) -> float | None:
-    """The chance that a positive outscores a negative; a tie counts as half."""
+    """The area under the ROC curve: the chance that a positive outscores a negative.
+
+    A tie counts as half. Returns None if either class is empty.
+    """
     count, others = int(positive.sum()), int((~positive).sum())
     if not count or not others:
         return None
@@ -33,31 +36,34 @@ def epsilon_lower_bound(
     error = (1 - confidence) / 2
     if true_positives == 0 or false_positives == trials:
         return 0.0
-    hit_rate = float(betaincinv(true_positives, trials - true_positives + 1, error))
-    alarm_rate = float(betaincinv(false_positives + 1, trials - false_positives, 1 - error))
-    return math.log(max(1.0, (hit_rate - delta) / alarm_rate))
+    least_tpr = float(betaincinv(true_positives, trials - true_positives + 1, error))
+    most_fpr = float(betaincinv(false_positives + 1, trials - false_positives, 1 - error))
+    return math.log(max(1.0, (least_tpr - delta) / most_fpr))
 
 
 def distinguishing_bound(
     scores: Floats, trials: int, delta: float, confidence: float = 0.95
 ) -> float:
-    """The bound from an attack's scores [2, draws] with a canary and with its neighbour.
+    """Bound epsilon from below by an attack's scores [2, draws], with a canary and its neighbour.
 
-    The last `trials` draws count. The threshold is fixed beforehand, on the others.
+    Only the last `trials` draws count. The threshold is fixed beforehand, on the others.
     """
 
     def bound(drawn: Floats, threshold: float) -> float:
         hits, alarms = (drawn > threshold).sum(axis=1).tolist()
         return epsilon_lower_bound(hits, alarms, drawn.shape[1], delta, confidence)
 
-    rehearsal, counted = scores[:, :-trials], scores[:, -trials:]
-    tails = np.quantile(rehearsal[1], 1 - 0.5 ** np.arange(1, 12)).tolist()
-    thresholds = [float(rehearsal.mean()), *tails]
-    return bound(counted, max(thresholds, key=lambda threshold: bound(rehearsal, threshold)))
+    calibration, counted = scores[:, :-trials], scores[:, -trials:]
+    tails = np.quantile(calibration[1], 1 - 0.5 ** np.arange(1, 12)).tolist()
+    thresholds = [float(calibration.mean()), *tails]
+    return bound(counted, max(thresholds, key=lambda threshold: bound(calibration, threshold)))
 
 
 def overrun_claims(report: Mapping[str, Any]) -> list[str]:
-    """The faults in an audit's report, at the run's own epsilon and at epsilon 1."""
+    """Describe each lower bound in an audit's report that exceeds the epsilon claimed.
+
+    A report has one at the run's own epsilon, and may have one at epsilon 1.
+    """
     audited = {"the run's noise": report, "noise for epsilon 1": report.get("at_epsilon_1")}
     return [
         f"{name} leaks epsilon {found['epsilon_lower_bound']:.3g} or more, against a claim of "

@@ -33,13 +33,15 @@ _COUNT_SCALE = 0.5
 
 @dataclass(frozen=True)
 class ReleasePlan:
-    """The noise of each step, and so the epsilon."""
+    """The noise multipliers of the table's rounds and of the moments, which fix the epsilon."""
 
     table_noise: float
     moments_noise: float
 
     @classmethod
     def for_budget(cls, epsilon: float, delta: float) -> "ReleasePlan":
+        """Calibrate the two multipliers to a total of `epsilon` at `delta`."""
+
         def split(noise: float) -> ReleasePlan:
             table = noise * (TABLE_ROUNDS / (1 - _MOMENTS_SHARE)) ** 0.5
             return cls(table, noise / _MOMENTS_SHARE**0.5)
@@ -74,6 +76,7 @@ class Cohort:
 
     @classmethod
     def partition(cls, ratings: Ratings, table_rows: int) -> list[Self]:
+        """Cut the ratings into batches of whole users, of some thousands of pairs each."""
         order = np.lexsort((ratings.items, ratings.users))
         users, items = ratings.users[order], ratings.items[order]
         keys, rows = _hashed(ratings.user_ids)[users], _hashed(ratings.item_ids)[items] % table_rows
@@ -82,25 +85,29 @@ class Cohort:
         return [cls(np.unique(u, return_inverse=True)[1], k, r) for u, k, r in parts if len(u)]
 
     def negatives(self, table_rows: int, round_: int) -> Ints:
+        """Draw a row of the table as each pair's negative, from its user's and item's hashes."""
         uniform = keyed_uniform(self.keys, self.rows, 0, "negatives", round_)
         return (uniform * table_rows).astype(np.int64)
 
     def averaging(self) -> sparse.csr_array:
-        """[users, pairs]: multiplying by it takes each user's mean."""
+        """The matrix [users, pairs] that takes each user's mean over their pairs."""
         weights = (1 / np.bincount(self.users)[self.users]).astype(np.float32)
         return sparse.csr_array((weights, (self.users, np.arange(len(self.users)))))
 
     def fit(self, table: Floats, negatives: Ints) -> tuple[Floats, Floats]:
-        """Each user's BPR vector [users, dim] for a frozen table, and each pair's loss slope."""
+        """Fit each user's BPR vector [users, dim] to a frozen table.
+
+        Also returns each pair's misranking probability, which weighs it in the loss's gradient.
+        """
         weighted, sizes = self.averaging(), np.bincount(self.users)
         shares, gaps = weighted.data, table.take(self.rows, 0) - table.take(negatives, 0)
-        wrong = np.full(len(gaps), 0.5, dtype=np.float32)
+        misranked = np.full(len(gaps), 0.5, dtype=np.float32)
         vectors = np.zeros((len(sizes), table.shape[1]), dtype=np.float32)
         for _ in range(_USER_STEPS):
-            weighted.data = shares * wrong
+            weighted.data = shares * misranked
             vectors += _USER_RATE * (weighted @ gaps - _USER_L2 * vectors)
-            wrong = expit(-np.einsum("pd,pd->p", vectors.repeat(sizes, 0), gaps))
-        return vectors, wrong
+            misranked = expit(-np.einsum("pd,pd->p", vectors.repeat(sizes, 0), gaps))
+        return vectors, misranked
 
 
 def table_gradient(cohorts: list[Cohort], table: Floats, round_: int) -> Floats:
@@ -108,12 +115,12 @@ def table_gradient(cohorts: list[Cohort], table: Floats, round_: int) -> Floats:
     total = np.zeros(table.shape)
     for cohort in cohorts:
         negatives = cohort.negatives(len(table), round_)
-        vectors, wrong = cohort.fit(table, negatives)
+        vectors, misranked = cohort.fit(table, negatives)
         # A user's direction is the outer product of their row here with their vector. Building
         # the matrix adds up repeated table rows, before the norm is taken.
-        places = np.tile(cohort.users, 2), np.concatenate([cohort.rows, negatives])
-        slopes = np.nan_to_num(np.concatenate([wrong, -wrong]).astype(np.float64))
-        weights = sparse.csr_array((slopes, places), shape=(len(vectors), len(table)))
+        indices = np.tile(cohort.users, 2), np.concatenate([cohort.rows, negatives])
+        slopes = np.nan_to_num(np.concatenate([misranked, -misranked]).astype(np.float64))
+        weights = sparse.csr_array((slopes, indices), shape=(len(vectors), len(table)))
         directions = vectors.astype(np.float64)
         norms = np.sqrt((weights * weights).sum(axis=1)) * np.linalg.norm(directions, axis=1)
         total += weights.T @ _divided(directions, np.maximum(norms, 1e-12))
@@ -147,10 +154,10 @@ def synthetic_features(
     moments = plan.noised_moments(moment_sum(cohorts, table), noise) / _moment_scales(dim)
     # The count is noised and clipped like the rest, so the number of users is not needed.
     mean, square = np.split(moments[:-1] / max(moments[-1], plan.moments_noise, 1), 2)
-    spread = np.sqrt(np.maximum(square - mean**2, 1e-8))
+    std = np.sqrt(np.maximum(square - mean**2, 1e-8))
     # These draws are published, so they must not come from the stream that made the noise.
     draws = stream(0, "synthetic features").standard_normal((rows, dim))
-    return np.asarray(mean + spread * draws, dtype=np.float32)
+    return np.asarray(mean + std * draws, dtype=np.float32)
 
 
 def _moment_scales(dim: int) -> Floats:
@@ -163,7 +170,7 @@ def _divided(vectors: Floats, norms: Floats) -> Floats:
 
 
 def _normalised(table: Floats) -> Floats:
-    """Rows of root-mean-square norm 1."""
+    """Scale a table so that its rows have a root-mean-square norm of 1."""
     return np.asarray(table / np.sqrt(np.square(table).sum(axis=1).mean()), dtype=np.float32)
 
 

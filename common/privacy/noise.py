@@ -6,10 +6,10 @@ from common.arrays import Floats, Ints
 
 
 class Noise:
-    """Noise in ordinary floats, which is enough for a simulation.
+    """Draws the mechanisms' noise in ordinary floats, which is enough for a simulation.
 
-    Values go in and come back noised, so that a subclass can round them as a sampler safe
-    against floating-point attacks must.
+    Values go in and come back noised, so that a subclass can round them as a sampler safe against
+    floating-point attacks must.
     """
 
     def __init__(self, generator: np.random.Generator) -> None:

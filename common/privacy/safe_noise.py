@@ -17,7 +17,7 @@ _VALUES_AT_ONCE = 2**16
 
 
 def on_grid(values: Floats) -> Ints:
-    """In steps of GRID, rounded toward zero so that no norm grows past the clip."""
+    """Convert values to whole steps of `GRID`, toward zero so that no norm grows past the clip."""
     bounded = np.nan_to_num(values.astype(np.float64)).clip(-_LARGEST, _LARGEST)
     steps: Ints = np.trunc(bounded / GRID).astype(np.int64)
     return steps
@@ -27,7 +27,7 @@ class SafeNoise(Noise):
     """Adds OpenDP's exact integer noise on a fixed grid. Floats come back only afterwards."""
 
     def __init__(self) -> None:
-        """It has no generator, and so nothing to seed."""
+        """Take no generator, since this noise must not be seeded."""
 
     def laplace(self, values: Floats, scale: float, draws: int = 1) -> Floats:
         if draws != 1:
@@ -47,7 +47,7 @@ class SafeNoise(Noise):
 
 
 class SafePlan(Plan):
-    """Unless it is seeded, the aggregator's noise and its Poisson sampling are safe too."""
+    """A plan whose aggregator's noise and Poisson sampling use `SafeNoise`, unless seeded."""
 
     def noise(self, round_number: int, party: int | str) -> Noise:
         return SafeNoise() if self.seed is None else super().noise(round_number, party)

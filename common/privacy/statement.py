@@ -1,4 +1,4 @@
-"""What a run promises, in a form that is both stored and read aloud."""
+"""A run's privacy statement, as it is stored and as it is shown."""
 
 from decimal import ROUND_CEILING, Context
 
@@ -14,13 +14,16 @@ UNPROTECTED = "it has no privacy guarantee"
 
 
 def rounded_up(bound: float, digits: int = 4) -> str:
-    """An upper bound stays one when it is shown."""
+    """Format an upper bound to `digits` significant digits, rounded up so that it stays one."""
     shown = Context(digits, ROUND_CEILING).create_decimal(f"{bound:.12g}")
     return f"{float(shown):g}"
 
 
 class Statement(BaseModel):
-    """An epsilon of None means no guarantee."""
+    """A run's privacy guarantee, its assumptions, and whether its model may be released.
+
+    An epsilon of None means no guarantee.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -47,6 +50,7 @@ class Statement(BaseModel):
     unreleasable_because: tuple[str, ...] = ()
 
     def headline(self) -> str:
+        """The mechanism and its total epsilon and delta, in one line."""
         if self.epsilon is None:
             return f"{self.mechanism}: no guarantee"
         declared = ", as declared by the plug-in" if self.declared_by_plugin else ""
