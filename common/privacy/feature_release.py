@@ -63,7 +63,7 @@ class ReleasePlan:
 
 
 @dataclass(frozen=True)
-class Cohort:
+class UserBatch:
     """Some users' interactions, sorted by user. Items are rows of the table, by a hash of their id.
 
     With hashed rows neither the catalogue nor its size is read off the data. `keys` hash each
@@ -110,15 +110,15 @@ class Cohort:
         return vectors, misranked
 
 
-def table_gradient(cohorts: list[Cohort], table: Floats, round_: int) -> Floats:
+def table_gradient(batches: list[UserBatch], table: Floats, round_: int) -> Floats:
     """The sum over users of their BPR descent direction for the table, each scaled to norm 1."""
     total = np.zeros(table.shape)
-    for cohort in cohorts:
-        negatives = cohort.negatives(len(table), round_)
-        vectors, misranked = cohort.fit(table, negatives)
+    for batch in batches:
+        negatives = batch.negatives(len(table), round_)
+        vectors, misranked = batch.fit(table, negatives)
         # A user's direction is the outer product of their row here with their vector. Building
         # the matrix adds up repeated table rows, before the norm is taken.
-        indices = np.tile(cohort.users, 2), np.concatenate([cohort.rows, negatives])
+        indices = np.tile(batch.users, 2), np.concatenate([batch.rows, negatives])
         slopes = np.nan_to_num(np.concatenate([misranked, -misranked]).astype(np.float64))
         weights = sparse.csr_array((slopes, indices), shape=(len(vectors), len(table)))
         directions = vectors.astype(np.float64)
@@ -127,14 +127,14 @@ def table_gradient(cohorts: list[Cohort], table: Floats, round_: int) -> Floats:
     return total
 
 
-def moment_sum(cohorts: list[Cohort], table: Floats) -> Floats:
+def moment_sum(batches: list[UserBatch], table: Floats) -> Floats:
     """The sum over users of their scaled [mean of x, mean of x^2, 1], each clipped to norm 1."""
     scales = _moment_scales(table.shape[1])
     total = np.zeros(len(scales))
-    for cohort in cohorts:
-        vectors, _ = cohort.fit(table, cohort.negatives(len(table), TABLE_ROUNDS))
-        x = vectors[cohort.users] * table[cohort.rows]
-        moments = scales * (cohort.averaging() @ np.column_stack([x, x * x, np.ones(len(x))]))
+    for batch in batches:
+        vectors, _ = batch.fit(table, batch.negatives(len(table), TABLE_ROUNDS))
+        x = vectors[batch.users] * table[batch.rows]
+        moments = scales * (batch.averaging() @ np.column_stack([x, x * x, np.ones(len(x))]))
         total += _divided(moments, np.maximum(np.linalg.norm(moments, axis=1), 1)).sum(axis=0)
     return total
 
@@ -147,11 +147,11 @@ def synthetic_features(
     ratings: Ratings, plan: ReleasePlan, noise: Noise, dim: int, rows: int
 ) -> Floats:
     """Train the item table, release the moments once, and draw [rows, dim] from them."""
-    cohorts, table = Cohort.partition(ratings, TABLE_ROWS), initial_table(TABLE_ROWS, dim)
+    batches, table = UserBatch.partition(ratings, TABLE_ROWS), initial_table(TABLE_ROWS, dim)
     for round_ in range(TABLE_ROUNDS):
-        direction = plan.noised_gradient(table_gradient(cohorts, table, round_), noise)
+        direction = plan.noised_gradient(table_gradient(batches, table, round_), noise)
         table = _normalised(table + _TABLE_STEP * _normalised(direction))
-    moments = plan.noised_moments(moment_sum(cohorts, table), noise) / _moment_scales(dim)
+    moments = plan.noised_moments(moment_sum(batches, table), noise) / _moment_scales(dim)
     # The count is noised and clipped like the rest, so the number of users is not needed.
     mean, square = np.split(moments[:-1] / max(moments[-1], plan.moments_noise, 1), 2)
     std = np.sqrt(np.maximum(square - mean**2, 1e-8))

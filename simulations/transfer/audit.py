@@ -136,7 +136,7 @@ def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> 
     table = 5 * private.initial_table(_AUDIT_TABLE_ROWS, dim)
     gradients, moments = [], []
     for world in _with_and_without_canary(ratings):
-        cohorts = private.Cohort.partition(world, len(table))
+        cohorts = private.UserBatch.partition(world, len(table))
         rounds = range(private.TABLE_ROUNDS)
         gradients.append(np.stack([private.table_gradient(cohorts, table, at) for at in rounds]))
         moments.append(private.moment_sum(cohorts, table))

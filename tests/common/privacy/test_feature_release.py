@@ -26,7 +26,7 @@ def ratings_of(lists):
 
 
 def sums(lists, table):
-    cohorts = private.Cohort.partition(ratings_of(lists), len(table))
+    cohorts = private.UserBatch.partition(ratings_of(lists), len(table))
     return private.table_gradient(cohorts, table, 3), private.moment_sum(cohorts, table)
 
 
