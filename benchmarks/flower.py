@@ -54,7 +54,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
 def stock_rounds(grid: Grid, workload: Workload, count: int) -> list[float]:
     plan, ends = workload.setup.plan, []
     cohort = round(plan.users / plan.rounds_per_pass)
-    initial = ArrayRecord([unhosted(workload).learner.state["parameters"]])
+    initial = ArrayRecord([unhosted(workload).optimiser.state["parameters"]])
     strategy = FedAvg(
         fraction_train=cohort / plan.users,
         fraction_evaluate=0.0,

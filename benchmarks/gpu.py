@@ -11,7 +11,9 @@ import numpy as np
 import torch
 
 from benchmarks.section import Check, Options, header, row, unmeasured
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
+from common.algorithms.planning import make_plan
 from common.config.model import ModelSettings
 from common.config.train import TrainConfig
 from common.data.demo import demo_dataset
@@ -20,7 +22,6 @@ from common.data.histories import Histories, Scale
 from common.models.layout import Layout
 from common.models.lightgcn import Graph, LightGCN
 from common.models.registry import build_model
-from common.privacy.planning import make_plan
 from common.requests import Request
 from common.transfer.mmd import mmd
 

@@ -3,8 +3,8 @@
 from benchmarks.section import Check, Options, header, row
 from benchmarks.synthetic import ITEMS, write_synthetic
 from benchmarks.workload import Workload
+from common.algorithms.planning import make_plan
 from common.config.train import TrainConfig
-from common.privacy.planning import make_plan
 
 POPULATION = 10_000_000
 RUNS = {

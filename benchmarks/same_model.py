@@ -3,7 +3,8 @@
 import numpy as np
 
 from benchmarks.workload import Workload
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.arrays import Floats, Ints
 from common.data.histories import Histories
 from server.strategy import Hosting, MetaStrategy
@@ -17,7 +18,7 @@ def unhosted(workload: Workload) -> MetaStrategy:
 
 def away_from_start(workload: Workload) -> Floats:
     """Many weights start at zero, where a wrong gradient could pass for the right one."""
-    parameters = unhosted(workload).learner.state["parameters"]
+    parameters = unhosted(workload).optimiser.state["parameters"]
     shift = np.random.default_rng(0).standard_normal(len(parameters), dtype=np.float32)
     moved: Floats = parameters + 0.05 * shift
     return moved

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
 from client.hardware import compute_device
 from client.ledger import Charge, Ledger, updating
 from client.owner import Owner, owner_of
@@ -19,6 +19,8 @@ from client.policy import Policy, RefusalError, SpentError, within_limits
 from client.roster import checked_roster
 from client.round import Arrays, Host
 from client.sealed import SealedCohort
+from common.algorithms import algorithm_of
+from common.algorithms.local_data import NodeData
 from common.arrays import Ints, Texts
 from common.data.histories import Histories
 from common.deployment import Public
@@ -26,7 +28,7 @@ from common.models.layout import Layout
 from common.models.registry import build_model
 from common.privacy.noise import Noise
 from common.privacy.safe_noise import SafeNoise
-from common.requests import Request, update_size
+from common.requests import Request
 
 _log = logging.getLogger(__name__)
 
@@ -110,7 +112,8 @@ def _checked_size(request: Request, arrays: Arrays, data: NodeData, policy: Poli
     """The length of one user's update, once the arrays are known to fit the model."""
     plan, model, users = request.plan, build_model(request.model), arrays["users"]
     layout = Layout.of(model, data.features, plan.users)
-    whole = update_size(plan, model, layout)
+    algorithm = algorithm_of(plan, model, layout)
+    whole = algorithm.update_size
     noised = len(users) * plan.sent_size(whole) if plan.budget.mechanism else 0
     within_limits(values=(max(layout.size, whole, noised), policy.most_values))
     within_limits(sample_size=(plan.sample_size, whole))
@@ -118,7 +121,7 @@ def _checked_size(request: Request, arrays: Arrays, data: NodeData, policy: Poli
         raise RefusalError("a sampled upload needs a local mechanism and a fixed clip")
     if users.ndim != 1 or users.dtype != np.int64:
         raise RefusalError("the server's list of users is malformed")
-    for name, length in (("parameters", layout.size), ("emphasis", len(data.features))):
+    for name, length in algorithm.broadcast_sizes.items():
         if name in arrays and (arrays[name].shape != (length,) or arrays[name].dtype != np.float32):
             raise RefusalError("the server's model does not fit this node's catalogue")
     return plan.sample_size or whole

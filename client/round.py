@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from flwr.app import ConfigRecord, Context, Message
 
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
 from client.hardware import compute_device
+from common.algorithms.local_data import NodeData
 from common.arrays import Ints
 from common.errors import RunError
 from common.messages import pack, unpack

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.arrays import Floats, Ints
 from common.privacy.uploading import Batches
 from common.requests import Request

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from client.cohort import NodeData
 from client.round import Arrays, Host, claim_round
+from common.algorithms.local_data import NodeData
 from common.arrays import Floats
 from common.errors import DiskFullError
 from common.privacy.noise import Noise

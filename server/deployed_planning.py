@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from common.algorithms.planning import make_plan
 from common.arrays import Floats
 from common.config.idle import acting
 from common.config.model import ModelSettings
@@ -16,7 +17,6 @@ from common.models.base import Centralised
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.privacy.delta import chosen_delta
-from common.privacy.planning import make_plan
 from common.privacy.safe_noise import SafePlan
 from common.privacy.statement import SEEDED, UNPROTECTED, Statement
 from common.randomness import public_seed

@@ -8,7 +8,7 @@ from typing import Any
 from flwr.serverapp import Grid
 
 from common.arrays import Floats
-from common.requests import Shares, what_trains
+from common.requests import NormAllocation
 from server.loop import Exchange, Record, RoundLoop, Validation
 from server.nodes import exchange
 from server.strategy import MetaStrategy
@@ -24,7 +24,7 @@ class Federated:
     trained: str
     """What the run trained, in words."""
     bytes_per_upload: int
-    last_shares: Shares
+    last_shares: NormAllocation
 
     def summary(self) -> dict[str, Any]:
         """Return the entries on training of the run's summary."""
@@ -59,9 +59,11 @@ def train_federated(
         repeatable: Whether a repeated round would send the same bytes, as under a simulation's
             seed. Otherwise a private round is charged before it is sent, and never sent twice.
     """
-    learner, layout = strategy.learner, strategy.layout
-    untrained = layout.views(learner.model().copy())
+    optimiser, layout = strategy.optimiser, strategy.layout
+    untrained = layout.views(optimiser.model().copy())
     loop = RoundLoop(strategy, folder, validation, answered, repeatable=repeatable)
     parameters = layout.views(loop.run(grid, on_round, send))
-    trained = what_trains(strategy.plan, strategy.model, shares := learner.shares())
+    trained = strategy.algorithm.describe(
+        strategy.plan, strategy.model, shares := optimiser.allocation()
+    )
     return Federated(untrained, parameters, loop.records, trained, 4 * strategy.sent_size, shares)

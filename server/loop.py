@@ -82,17 +82,17 @@ class RoundLoop:
                 self._validate(number)
             report(self.records[-1])
         self._require_uploads()
-        return strategy.learner.state.get("best", strategy.learner.model())
+        return strategy.optimiser.state.get("best", strategy.optimiser.model())
 
     @contextmanager
     def _storing(self, number: int) -> Iterator[None]:
         """Store a charged round at once, and any other when a checkpoint is due."""
-        learner = self._strategy.learner
+        optimiser = self._strategy.optimiser
         if self._charged:
-            room = sum(array.nbytes for array in learner.state.values()) + _RECORD_BYTES * number
+            room = sum(array.nbytes for array in optimiser.state.values()) + _RECORD_BYTES * number
             with self._charges.charging(number, room) as store:
                 yield
-                store(encode_arrays(learner.state, {"records": self.records}))
+                store(encode_arrays(optimiser.state, {"records": self.records}))
             return
         yield
         now = time.monotonic()
@@ -101,13 +101,13 @@ class RoundLoop:
             self._next_checkpoint = now + (time.monotonic() - now) / _CHECKPOINT_SHARE
 
     def _store(self) -> None:
-        write_arrays(self._checkpoint, self._strategy.learner.state, {"records": self.records})
+        write_arrays(self._checkpoint, self._strategy.optimiser.state, {"records": self.records})
 
     def _restore(self) -> None:
-        learner, (state, header) = self._strategy.learner, read_arrays(self._checkpoint)
-        if state["parameters"].shape != learner.state["parameters"].shape:
+        optimiser, (state, header) = self._strategy.optimiser, read_arrays(self._checkpoint)
+        if state["parameters"].shape != optimiser.state["parameters"].shape:
             raise DamageError(self._checkpoint, "its parameters are not of this run's model")
-        learner.state, self.records = state, header["records"]
+        optimiser.state, self.records = state, header["records"]
 
     def _require_uploads(self) -> None:
         if all(record.get("lost") for record in self.records):
@@ -123,13 +123,13 @@ class RoundLoop:
         return [record["validation_rmse"] for record in self.records if "validation_rmse" in record]
 
     def _validate(self, number: int) -> None:
-        validation, learner = self._validation, self._strategy.learner
+        validation, optimiser = self._validation, self._strategy.optimiser
         if validation and (number % validation.every == 0 or number == self._strategy.plan.rounds):
-            score = validation.score(learner.model())
+            score = validation.score(optimiser.model())
             if not np.isfinite(score):
                 raise RunError(f"training diverged by round {number}: lower learning_rate")
             if validation.patience and score < min(self._scores(), default=np.inf):
-                learner.state["best"] = learner.model().copy()
+                optimiser.state["best"] = optimiser.model().copy()
             self.records[-1]["validation_rmse"] = score
 
     def _stalled(self) -> bool:

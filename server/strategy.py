@@ -12,6 +12,8 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricReco
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
+from common.algorithms import algorithm_of
+from common.algorithms.base import Aggregate
 from common.arrays import Floats, Ints
 from common.config.model import ModelSettings
 from common.config.train import TrainConfig
@@ -22,10 +24,7 @@ from common.privacy.noise import Noise
 from common.privacy.plan import Plan
 from common.privacy.uploading import gradient_room
 from common.randomness import stream
-from common.requests import Request, trained_weights, update_size
-from server.descent import Descent
-from server.learner import Heard, Learner
-from server.posterior import Posterior
+from common.requests import Request
 
 _CLIP_RATE = 0.2
 _LARGEST_VALUE = 1e12  # Its square must be finite in 32 bits.
@@ -58,7 +57,7 @@ class Hosting:
 
 
 class MetaStrategy(Strategy):
-    """Flower counts rounds from 1. The learner holds the model, so `arrays` goes unused."""
+    """Flower counts rounds from 1. The optimiser holds the model, so `arrays` goes unused."""
 
     def __init__(
         self, settings: TrainConfig, plan: Plan, features: Floats, hosting: Hosting
@@ -68,13 +67,10 @@ class MetaStrategy(Strategy):
         self.model = model = build_model(settings)
         self.layout = layout = Layout.of(model, features, plan.users)
         initial = layout.initial(model, features, plan.public_seed)
-        self.learner: Learner = (
-            Descent(settings, plan, layout, initial)
-            if plan.trains == "all"
-            else Posterior(plan, layout, initial, features, trained_weights(plan, model, layout))
-        )
-        self.learner.state["clip"] = np.array(plan.clip)
-        self.sent_size = plan.sent_size(update_size(plan, model, layout))
+        self.algorithm = algorithm_of(plan, model, layout)
+        self.optimiser = self.algorithm.server_optimiser(settings, initial, features)
+        self.optimiser.state["clip"] = np.array(plan.clip)
+        self.sent_size = plan.sent_size(self.algorithm.update_size)
         self._asked: dict[int, Ints] = {}
 
     def request(self, round_number: int) -> tuple[Request, dict[str, Floats]]:
@@ -83,13 +79,10 @@ class MetaStrategy(Strategy):
             plan=self.plan,
             model=self._model_settings,
             round=round_number,
-            clip=float(self.learner.state["clip"]),
-            shares=self.learner.shares(),
+            clip=float(self.optimiser.state["clip"]),
+            allocation=self.optimiser.allocation(),
         )
-        arrays = {"parameters": self.learner.state["parameters"]}
-        if (emphasis := self.learner.emphasis()) is not None:
-            arrays["emphasis"] = emphasis
-        return request, arrays
+        return request, self.optimiser.broadcast()
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -132,8 +125,8 @@ class MetaStrategy(Strategy):
                 total += uploaded
         uploads = sum(map(len, senders))
         if rows:
-            heard = Heard(request, np.concatenate(rows), uploads, np.concatenate(senders))
-            self.learner.learn(heard)
+            aggregate = Aggregate(request, np.concatenate(rows), uploads, np.concatenate(senders))
+            self.optimiser.step(aggregate)
         elif uploads or self.plan.budget.trust.samples_secretly:
             self._learn_from_sum(request, total, uploads)
         return None, MetricRecord({"uploads": uploads, "clip": request.clip})
@@ -170,11 +163,11 @@ class MetaStrategy(Strategy):
         if plan.count_weight:
             mean, votes = mean[:-1] / np.float32(gradient_room(plan)), mean[-1] / plan.count_weight
             self._move_clip(unclipped=min(1.0, max(0.0, (1 + float(votes)) / 2)))
-        if plan.trains == "all" and self._settings.private:
-            mean *= request.clip
-        self.learner.learn(Heard(request, mean, count))
+        self.optimiser.step(Aggregate(request, mean, count))
 
     def _move_clip(self, unclipped: float) -> None:
         """The geometric update of Andrew et al. (2021)."""
         step = math.exp(_CLIP_RATE * (self._settings.clip_quantile - unclipped))
-        self.learner.state["clip"] = np.array(np.clip(self.learner.state["clip"] * step, 1e-9, 1e9))
+        self.optimiser.state["clip"] = np.array(
+            np.clip(self.optimiser.state["clip"] * step, 1e-9, 1e9)
+        )

@@ -9,7 +9,8 @@ from flwr.clientapp import ClientApp
 
 from benchmarks.same_model import unhosted
 from benchmarks.workload import Workload
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.requests import Request
 
 app = ClientApp()

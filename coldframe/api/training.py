@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from coldframe.api.runs import Run
+from common.algorithms import algorithm_class
 from common.config.train import TrainConfig
 from common.data.reader import Source
 from common.data.tables import Dataset
 from common.models.registry import build_model
-from common.requests import what_trains
 from simulations.callbacks import OnRound
 from simulations.engines.run import check_engine, run_task
 from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, design
@@ -36,7 +36,7 @@ def plan(data: Source | Dataset | None = None, **options: Any) -> str:
     """What `train` would do with the same arguments: noise, uploads, what trains, epsilon."""
     settings, frames = settings_and_frames(data, options)
     _, setup = design(completed(settings), frames)
-    trained = what_trains(setup.plan, build_model(setup.settings))
+    trained = algorithm_class(setup.plan.trains).describe(setup.plan, build_model(setup.settings))
     return describe_plan(setup.plan, trained, setup.statement, setup.data)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from common.algorithms import algorithm_class
+from common.algorithms.scheduling import carries_whole
 from common.config.parts import Need, Part, unread, warn_of_idle
 from common.config.train import TrainConfig
 from common.models.base import Centralised, Recommender
@@ -28,12 +30,12 @@ class Training:
 
     @property
     def trains_all(self) -> bool:
-        return self.settings.trains == "all" or bool(self.settings.needs_all_trained)
+        return algorithm_class(self.settings.algorithm).steps_every_parameter
 
     @property
     def sampled(self) -> bool:
         """Whether trains=all sends one sign in place of the gradient."""
-        return self.settings.upload == "sampled" or self.settings.privacy == "response"
+        return self.settings.upload == "sampled" or not carries_whole(self.settings)
 
     @property
     def trains_weights(self) -> bool:

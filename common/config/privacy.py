@@ -67,7 +67,7 @@ class PrivacySettings(BudgetSettings):
     """Move the clip toward a quantile of the users' norms, paid for from the same budget."""
     clip_quantile: float = Field(0.5, gt=0, lt=1)
     """Share of the users that adaptive clipping aims to leave unclipped."""
-    trains: Literal["selected", "all"] | None = None
+    trains: str | None = None
     """selected trains what the budget can pay for; all takes optimiser steps on every parameter.
     Default: selected under a guarantee."""
     factors: int | None = Field(None, ge=0)

@@ -91,6 +91,11 @@ class TrainConfig(EngineSettings, OptimiserSettings, PrivacySettings, ModelSetti
         return self
 
     @property
+    def algorithm(self) -> str:
+        """The name that `trains` gives, or its default."""
+        return self.trains or ("all" if self.needs_all_trained else "selected")
+
+    @property
     def needs_all_trained(self) -> str | None:
         """The setting, if any, that only makes sense with optimiser steps on every parameter."""
         reasons = {

@@ -1,7 +1,6 @@
 """The one object that yields a run's sampler, clip, noise and account, so that they agree."""
 
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -23,7 +22,8 @@ class Plan(BaseModel):
     rounds: int = Field(ge=0)
     rounds_per_pass: int = Field(ge=1)
     clip: float = Field(gt=0)
-    trains: Literal["selected", "all"]
+    trains: str
+    """The algorithm's name."""
     sample_size: int = Field(0, ge=0)
     """Length of a sampled upload, or 0 for a whole one."""
     factors: int = Field(0, ge=0)

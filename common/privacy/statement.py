@@ -4,6 +4,8 @@ from decimal import ROUND_CEILING, Context
 
 from pydantic import BaseModel, ConfigDict
 
+from common.text import labelled
+
 SEEDED = "it was seeded, and the seed regenerates the noise"
 NO_ROSTER = "its roster was read off the ratings, so it shows who has any (give --roster)"
 ORDINARY_FLOATS = (
@@ -48,6 +50,12 @@ class Statement(BaseModel):
     declared_by_plugin: bool = False
     releasable: bool = False
     unreleasable_because: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Statement {self.headline()}; {'' if self.releasable else 'not '}releasable>"
+
+    def __str__(self) -> str:
+        return labelled(self.facts())
 
     def headline(self) -> str:
         """The mechanism and its total epsilon and delta, in one line."""

@@ -13,7 +13,7 @@ from common.deployment import Public
 from common.errors import InputError
 from common.privacy.bounds import NOTE
 from common.release import Release
-from common.requests import Request, Shares
+from common.requests import NormAllocation, Request
 from common.storage import write_json
 from simulations.audit.attacks import attack_membership, attack_uploads
 from simulations.audit.canaries import audit_randomiser
@@ -94,12 +94,12 @@ def _data(setup: Setup, sources: Mapping[str, Any]) -> tuple[Dataset, Experiment
 def _requests(setup: Setup, summary: Mapping[str, Any]) -> list[Request]:
     """The last round's kind of request, and the first's if that asked for the curvature."""
     plan, model = setup.plan, ModelSettings(**setup.settings.only(ModelSettings))
-    kinds = [Shares(**summary["last_shares"])]
+    kinds = [NormAllocation(**summary["last_shares"])]
     if first := min(1.0, plan.curvature_rounds):
-        kinds.append(Shares(curvature=first, bias=1 - first))
+        kinds.append(NormAllocation(curvature=first, bias=1 - first))
     clip = summary["curve"][-1].get("clip", plan.clip)
     return [
-        Request(plan=plan, model=model, round=number, clip=clip, shares=shares)
+        Request(plan=plan, model=model, round=number, clip=clip, allocation=shares)
         for number, shares in enumerate(kinds)
     ]
 

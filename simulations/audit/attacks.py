@@ -1,36 +1,25 @@
 """What a curious server learns from real uploads, and a stranger from the released model."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from client.cohort import Cohort, NodeData
-from common.arrays import Floats, Ints
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models import inference
-from common.models.layout import ITEM_TABLE, Layout
+from common.models.layout import Layout
 from common.models.references import OnDevice
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.privacy.bounds import auc
 from common.randomness import keyed_uniform, stream
 from common.release import Release
-from common.requests import BIAS, FACTORS, WEIGHTS, Request
+from common.requests import Request
 from simulations.evaluation import fit_centrally
 from simulations.experiment import Experiment
 
 _VICTIMS = 400
 _SUSPECTS = 4000
-
-
-@dataclass(frozen=True)
-class _Seen:
-    """What one upload shows of some items: how loud each is, and its bias gradient (or NaN)."""
-
-    items: Ints
-    loudness: Floats
-    gradients: Floats
 
 
 def attack_uploads(
@@ -55,41 +44,21 @@ def attack_uploads(
         cohort = Cohort(data, request, {"parameters": parameters, "users": users})
         sent, _ = cohort.upload(plan.noise(request.round, f"audit {user}"))
         sent = plan.aggregated(sent, plan.noise(request.round, f"audit sum {user}"))
-        seen, own = _read(sent, request, users, layout), histories.take(users)
+        seen, own = cohort.algorithm.per_item(sent, request, users), histories.take(users)
         ratings = np.full(len(raters), np.nan)
         ratings[own.rated.members] = own.ratings - own.ratings.sum() / max(1, len(own.ratings))
         rated = ~np.isnan(ratings[seen.items])
-        graded = rated & (ratings[seen.items] != 0) & ~np.isnan(seen.gradients)
+        graded = rated & (ratings[seen.items] != 0) & ~np.isnan(seen.bias_gradients)
         liked = ratings[seen.items][graded] > 0
         for name, values in {
-            "rated_item_auc": [auc(seen.loudness, rated)],
+            "rated_item_auc": [auc(seen.magnitudes, rated)],
             "popularity_auc": [auc(raters[seen.items].astype(float), rated)],
-            "rating_sign_accuracy": (seen.gradients[graded] < 0) == liked,
+            "rating_sign_accuracy": (seen.bias_gradients[graded] < 0) == liked,
             "popularity_sign_accuracy": well_liked[seen.items][graded] == liked,
         }.items():
             found.setdefault(name, []).extend(values)
     known = {name: [v for v in values if v is not None] for name, values in found.items()}
     return {name: float(np.mean(values)) if values else None for name, values in known.items()}
-
-
-def _read(sent: Floats, request: Request, users: Ints, layout: Layout) -> _Seen:
-    plan, (items, width) = request.plan, layout.shapes[ITEM_TABLE]
-    if not plan.sample_size:
-        selected = plan.trains == "selected"
-        rows = sent[: items * (FACTORS + plan.factors if selected else width)].reshape(items, -1)
-        if selected and request.shares.curvature:  # This column is positive for what was rated.
-            return _Seen(np.arange(items), rows[:, 0], rows[:, BIAS])
-        rows = rows[:, BIAS:] if selected else rows
-        return _Seen(np.arange(items), np.linalg.norm(rows, axis=1), rows[:, 0])
-    if plan.trains == "selected":
-        offered = request.offered(users, request.strata(items))[0]
-        columns = np.repeat(request.columns(users), len(offered))
-        kept = columns != WEIGHTS
-    else:
-        offered, columns = np.divmod(request.offered(users, request.strata(layout.size))[0], width)
-        kept = offered < items
-    report = sent[0, kept]
-    return _Seen(offered[kept], np.abs(report), np.where(columns[kept] == 0, report, np.nan))
 
 
 def attack_membership(experiment: Experiment, release: Release) -> float | None:

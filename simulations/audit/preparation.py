@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.arrays import Floats, Texts
 from common.config.train import TrainConfig
 from common.data.catalogue import positions
@@ -45,7 +46,7 @@ class Prepared:
 
     def published(self, folder: Path) -> dict[str, bytes]:
         """The plan that nodes are sent, and each file of the release before any upload."""
-        parameters = self.strategy.layout.views(self.strategy.learner.model())
+        parameters = self.strategy.layout.views(self.strategy.optimiser.model())
         release_of(self.setup, self.experiment, parameters).save(folder)
         files = {path.name: path.read_bytes() for path in folder.iterdir()}
         return files | {"plan": self.setup.plan.model_dump_json().encode()}

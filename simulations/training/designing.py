@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from common.algorithms import algorithm_class
+from common.algorithms.planning import make_plan
 from common.arrays import Floats
 from common.config.idle import acting
 from common.config.model import ModelSettings
@@ -22,7 +24,6 @@ from common.models.registry import build_model
 from common.plugins import is_plugin
 from common.privacy.delta import chosen_delta
 from common.privacy.plan import Plan
-from common.privacy.planning import make_plan
 from common.privacy.statement import NO_ROSTER, ORDINARY_FLOATS, SEEDED, Statement
 from common.privacy.trust import trust_model
 from common.privacy.version_1 import as_proved, derived_columns
@@ -125,7 +126,11 @@ def release_of(setup: Setup, experiment: Experiment, parameters: dict[str, Float
 def _warn_of_untrained(settings: TrainConfig, plan: Plan) -> None:
     """The built-in models start from weights that serve as they are. A plug-in may not."""
     names = build_model(settings).initial_weights(stream(0)).keys()
-    if names and is_plugin(settings.method) and plan.trains == "selected":
+    if (
+        names
+        and is_plugin(settings.method)
+        and not algorithm_class(plan.trains).steps_every_parameter
+    ):
         warnings.warn(
             f"under a guarantee only the item table trains, so {', '.join(names)} of "
             f"{Path(settings.method).name} stay as they begin: --set trains=all trains them",

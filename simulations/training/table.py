@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from common.algorithms import algorithm_class
 from common.metrics import metric_table
 from common.privacy.plan import Plan
 from common.privacy.statement import Statement
@@ -31,7 +32,9 @@ def describe(folder: Path) -> str:
         )
         facts["Trained"] = summary["trained"]
     if names := summary.get("untrained_weights"):
-        remedy = "; --set trains=all trains them" * (summary["plan"]["trains"] == "selected")
+        remedy = "; --set trains=all trains them" * (
+            not algorithm_class(summary["plan"]["trains"]).steps_every_parameter
+        )
         facts["Untrained"] = f"{', '.join(names)}: still as they began{remedy}"
     if verdict := summary.get("federation"):
         facts["Federation"] = sentence(verdict)
@@ -53,7 +56,7 @@ def describe_plan(plan: Plan, trained: str, statement: Statement, data: Mapping[
             f"one sign among {plan.sample_size} sampled entries" if plan.sample_size else "whole"
         )
         clip = f"clip {plan.clip:g}{', adaptive' if plan.count_weight else ''}"
-        if plan.trains == "selected":
+        if not algorithm_class(plan.trains).steps_every_parameter:
             clip = "each upload is scaled to the clip, so the clip's size has no effect"
         limit = "" if budget.guaranteed else "up to "
         facts |= {

@@ -4,18 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
 from client.deployed import _checked_size
 from client.policy import Policy, RefusalError
 from client.sealed import SealedCohort
 from coldframe.deployment.compose import CHECKOUT
+from common.algorithms import algorithm_of
+from common.algorithms.local_data import NodeData
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.privacy.budget import Budget
 from common.privacy.plan import Plan
-from common.requests import Request, Shares, update_size
+from common.requests import NormAllocation, Request
 
 FEATURES = np.ones((20, 1), np.float32)
 OTHERS = [0, 1, 2, 3, 3, 4, 4, 4, 5, 8, 13, 17, 20]
@@ -33,12 +35,12 @@ def asked(first_history, trains, tamper=None, sample_size=0, method="metafrs"):
     budget = Budget(privacy="laplace", noise_multiplier=1, steps=1, delta=1e-5)
     sizes = {"users": USERS, "rounds": 1, "rounds_per_pass": 1, "sample_size": sample_size}
     plan = Plan(budget=budget, clip=1, trains=trains, public_seed=0, **sizes)
-    shares = Shares(curvature=0.5, bias=0.5)
-    request = Request(plan=plan, model=settings, round=0, clip=1, shares=shares)
+    shares = NormAllocation(curvature=0.5, bias=0.5)
+    request = Request(plan=plan, model=settings, round=0, clip=1, allocation=shares)
     arrays = {"users": np.arange(USERS), "parameters": layout.initial(model, FEATURES, 0)}
     if tamper:
         tamper(arrays, layout.views(arrays["parameters"]))
-    size = sample_size or update_size(plan, model, layout)
+    size = sample_size or algorithm_of(plan, model, layout).update_size
     return NodeData(histories, FEATURES), request, arrays, size
 
 
@@ -72,10 +74,12 @@ def test_one_users_history_moves_no_bit_of_the_others_updates(trains, method):
 @pytest.mark.parametrize("shape", [(len(FEATURES) + 1,), (len(FEATURES), 1), (len(FEATURES), 8)])
 def test_an_emphasis_of_another_shape_is_refused(shape):
     data, request, arrays, size = asked(3, "selected")
-    right = arrays | {"emphasis": np.ones(len(FEATURES), np.float32)}
+    right = arrays | {"item_weights": np.ones(len(FEATURES), np.float32)}
     assert _checked_size(request, right, data, Policy()) == size
     with pytest.raises(RefusalError, match="does not fit"):
-        _checked_size(request, arrays | {"emphasis": np.ones(shape, np.float32)}, data, Policy())
+        _checked_size(
+            request, arrays | {"item_weights": np.ones(shape, np.float32)}, data, Policy()
+        )
 
 
 @pytest.mark.parametrize("method", ["metafrs", "fedmf", str(CHECKOUT / "examples/own_model.py")])

@@ -8,14 +8,15 @@ import pandas as pd
 import pytest
 
 import coldframe
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models.base import Centralised
 from common.models.layout import Layout
 from common.models.registry import METHODS, build_model
 from common.release import Release
-from common.requests import Request, Shares
+from common.requests import NormAllocation, Request
 from simulations.training.preparing import TrainFolder
 
 EXAMPLE = str(Path(__file__).parents[3] / "examples" / "own_model.py")
@@ -127,8 +128,8 @@ def test_an_update_ignores_who_else_is_in_the_cohort(method, trains, train_small
     items = np.concatenate([random.permutation(len(features))[:size] for size in sizes])
     users, ratings = np.arange(len(sizes)), random.uniform(-2, 2, len(items))
     data = NodeData(Histories.build(users, np.repeat(users, sizes), items, ratings), features)
-    shares = Shares(bias=0.4, factors=0.6)
-    request = Request(plan=setup.plan, model=release.settings, round=0, clip=1, shares=shares)
+    shares = NormAllocation(bias=0.4, factors=0.6)
+    request = Request(plan=setup.plan, model=release.settings, round=0, clip=1, allocation=shares)
 
     def updates(cohort):
         batches = list(Cohort(data, request, {"parameters": flat, "users": cohort}).updates())

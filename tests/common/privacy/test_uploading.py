@@ -4,11 +4,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.algorithms.planning import make_plan
 from common.autodiff.ragged import Ragged
 from common.config.train import TrainConfig
 from common.errors import InputError
 from common.privacy.noise import Noise
-from common.privacy.planning import make_plan
 from common.privacy.uploading import upload
 from common.updates import Block, Updates
 

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import coldframe
+from common.algorithms.planning import make_plan
 from common.config.train import TrainConfig
 from common.errors import InputError
 from common.privacy import uploading
@@ -13,7 +14,6 @@ from common.privacy.bounds import auc, epsilon_lower_bound
 from common.privacy.mechanisms import additive
 from common.privacy.noise import Noise
 from common.privacy.plan import Plan
-from common.privacy.planning import make_plan
 from common.updates import Updates
 from simulations.audit import attacks
 from simulations.audit.canaries import audit_randomiser

@@ -9,7 +9,8 @@ import pytest
 from flwr.app import ArrayRecord, ConfigRecord
 from safetensors.numpy import load_file
 
-from client.cohort import Cohort, NodeData
+from client.cohort import Cohort
+from common.algorithms.local_data import NodeData
 from common.config.train import TrainConfig
 from common.errors import RunError
 from common.messages import pack, unpack
@@ -103,7 +104,7 @@ def cohort_updates(data, options, device="cpu"):
     ).request(0)
     if setup.plan.factors:
         shares = {"curvature": 0.2, "bias": 0.3, "factors": 0.3, "weights": 0.2}
-        request = request.model_copy(update={"shares": type(request.shares)(**shares)})
+        request = request.model_copy(update={"allocation": type(request.allocation)(**shares)})
     node = NodeData(experiment.training_histories(), features)
     found = {}
     for places, updates in Cohort(node, request, arrays | {"users": users}, device).updates():

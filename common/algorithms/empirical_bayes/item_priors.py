@@ -6,8 +6,8 @@ a constant, and on log popularity and its square.
 
 import numpy as np
 
+from common.algorithms.empirical_bayes.shrinkage import Prior
 from common.arrays import Floats
-from server.shrinkage import Prior
 
 BIAS_SPREAD, COEFFICIENT_SPREAD = 0.35, 0.15
 _FACTOR_SPREAD, _SQUARE_SPREAD = 0.25, 0.03

@@ -9,25 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from common.arrays import Floats, Ints
-from common.data.features import principal_axes
-from common.models.layout import ENCODER, ITEM_TABLE, Layout
-from common.privacy.clarity import typical_history
-from common.privacy.plan import Plan
-from common.randomness import stream
-from common.requests import Shares
-from server.history import initial_history, mean_history
-from server.item_priors import (
+from common.algorithms.base import Aggregate, ServerOptimiser
+from common.algorithms.empirical_bayes.history import initial_history, mean_history
+from common.algorithms.empirical_bayes.item_priors import (
     BIAS_SPREAD,
     COEFFICIENT_SPREAD,
     bias_priors,
     design_of,
     factor_priors,
 )
-from server.learner import Heard, Learner
-from server.popularity import NARROWEST_STEPS, Popularity
-from server.readings import Reading, read_sampled, read_whole, user_information
-from server.shrinkage import regress, shrink
+from common.algorithms.empirical_bayes.popularity import NARROWEST_STEPS, Popularity
+from common.algorithms.empirical_bayes.precision import typical_history
+from common.algorithms.empirical_bayes.readings import (
+    Reading,
+    read_sampled,
+    read_whole,
+    user_information,
+)
+from common.algorithms.empirical_bayes.shrinkage import regress, shrink
+from common.arrays import Floats, Ints
+from common.data.features import principal_axes
+from common.models.layout import ENCODER, ITEM_TABLE, Layout
+from common.privacy.plan import Plan
+from common.randomness import stream
+from common.requests import NormAllocation
 
 # The prior spread of a trained weight.
 _WEIGHT_SPREAD = 0.2
@@ -40,7 +45,9 @@ _WEIGHTS_SHARE = 0.03
 _LEAST_HISTORY, _TELLING_HISTORY = 8, 15
 
 
-class Posterior(Learner):
+class Estimator(ServerOptimiser):
+    """Keeps a posterior for each item's popularity, bias and factors."""
+
     def __init__(
         self, plan: Plan, layout: Layout, initial: Floats, features: Floats, weight_places: Ints
     ) -> None:
@@ -81,37 +88,43 @@ class Posterior(Learner):
         """What a checkpoint lacks starts afresh. One with no grid of its own used the narrowest."""
         self._state = self._state | {"popularity_steps": NARROWEST_STEPS} | stored
 
-    def shares(self) -> Shares:
+    def allocation(self) -> NormAllocation:
         """Curvature comes first, since steps are divided by it. Factors wait for rough biases."""
         wanted = self._plan.curvature_rounds - float(self.state["curvature_heard"])
         curvature = min(1.0, wanted) if wanted > 1e-9 else 0.0
         if not self.state["table"][:, 1:].any():
-            return Shares(curvature=curvature, bias=1 - curvature)
+            return NormAllocation(curvature=curvature, bias=1 - curvature)
         weights = _WEIGHTS_SHARE if len(self._weight_places) else 0.0
         left = max(0.0, 1 - curvature - weights)
         # A handful of ratings says little of a user's tastes, and then biases repay more.
         bias = left / (
             1 + self._plan.factors * min(1.0, self._mean_history() / _TELLING_HISTORY) ** 2
         )
-        return Shares(curvature=curvature, bias=bias, factors=left - bias, weights=weights)
+        return NormAllocation(curvature=curvature, bias=bias, factors=left - bias, weights=weights)
 
-    def emphasis(self) -> Floats | None:
+    def broadcast(self) -> dict[str, Floats]:
+        weights = self._item_weights()
+        return super().broadcast() | ({} if weights is None else {"item_weights": weights})
+
+    def _item_weights(self) -> Floats | None:
         """Popular items are heard well anyway, so users spend more of their norm on the rest."""
-        if self._plan.sample_size or self._plan.budget.norm == 1 or self.shares().curvature:
+        if self._plan.sample_size or self._plan.budget.norm == 1 or self.allocation().curvature:
             return None
         popularity = self.state["popularity"]
         relative = popularity / np.average(popularity, weights=popularity)
-        emphasis: Floats = ((relative + 0.15) ** -0.35).astype(np.float32)
-        return emphasis
+        item_weights: Floats = ((relative + 0.15) ** -0.35).astype(np.float32)
+        return item_weights
 
-    def learn(self, heard: Heard) -> None:
-        state, shares = self.state, heard.request.shares
-        if heard.users is None:
-            table, weights = read_whole(heard, state, self._popularity, self.emphasis())
+    def step(self, aggregate: Aggregate) -> None:
+        state, shares = self.state, aggregate.request.allocation
+        if aggregate.users is None:
+            table, weights = read_whole(aggregate, state, self._popularity, self._item_weights())
         else:
-            table, weights = read_sampled(heard, state, self._popularity, len(self._weight_places))
+            table, weights = read_sampled(
+                aggregate, state, self._popularity, len(self._weight_places)
+            )
         state["curvature_heard"] += shares.curvature
-        self._accumulate(table, heard)
+        self._accumulate(table, aggregate)
         if shares.bias:
             self._estimate(1 + self._plan.factors if shares.factors else 1)
         if shares.bias and not shares.factors and self._mean_history() >= _LEAST_HISTORY:
@@ -122,13 +135,15 @@ class Posterior(Learner):
         state["weight_precision"] += weights.precision
         state["parameters"][self._weight_places] += weights.pull / state["weight_precision"]
 
-    def _accumulate(self, reading: Reading, heard: Heard) -> None:
+    def _accumulate(self, reading: Reading, aggregate: Aggregate) -> None:
         """Average the rounds' targets. Old ones for factors fade, since users re-adapt to them."""
         state = self.state
         kept = np.array([1.0, *[max(0.0, 1 - 2 / self._plan.rounds)] * self._plan.factors])
         # Beside the noise, a round errs by who was in it. A sampled reading has counted that.
-        unheard = 0.0 if self._plan.sample_size else max(0.0, 1 - heard.count / self._plan.users)
-        chance = unheard / (heard.count * user_information(self._plan, state))
+        unheard = (
+            0.0 if self._plan.sample_size else max(0.0, 1 - aggregate.count / self._plan.users)
+        )
+        chance = unheard / (aggregate.count * user_information(self._plan, state))
         trust = 1 / (1 + reading.precision * chance)
         weights = trust * reading.precision
         targets = weights * state["table"] + trust * reading.pull
@@ -136,7 +151,7 @@ class Posterior(Learner):
         state["precision"] = kept * state["precision"] + weights
         state["noise"] = kept**2 * state["noise"] + trust * weights
         if unheard:
-            state["sampling"] = kept**2 * state["sampling"] + weights**2 / heard.count
+            state["sampling"] = kept**2 * state["sampling"] + weights**2 / aggregate.count
 
     def _estimate(self, columns: int) -> None:
         state, information = self.state, user_information(self._plan, self.state)

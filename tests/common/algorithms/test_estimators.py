@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from server.popularity import Popularity
-from server.popularity_prior import PopularityPrior
-from server.shrinkage import Prior, shrink
+from common.algorithms.empirical_bayes.popularity import Popularity
+from common.algorithms.empirical_bayes.popularity_prior import PopularityPrior
+from common.algorithms.empirical_bayes.shrinkage import Prior, shrink
 
 
 def test_shrinkage_comes_close_to_the_posterior_that_knows_the_truth():

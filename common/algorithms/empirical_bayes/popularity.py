@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from common.algorithms.empirical_bayes.popularity_prior import LEVEL, USUAL_SPREAD, PopularityPrior
 from common.arrays import Floats, Ints
-from server.popularity_prior import LEVEL, USUAL_SPREAD, PopularityPrior
 
 # Logs of popularity over the guess. The grid runs on past these, to an item that everyone rates.
 NARROWEST_STEPS = np.linspace(-7, 5, 64) - USUAL_SPREAD**2 / 2

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.algorithms.base import Aggregate
+from common.algorithms.empirical_bayes.history import hear_brevity, mean_history, rated_in_sample
+from common.algorithms.empirical_bayes.popularity import Popularity
+from common.algorithms.sampled_sign import decode, evidence
 from common.arrays import Floats
 from common.privacy.plan import Plan
-from common.requests import BIAS, CURVATURE, FACTORS, HISTORY_SHARE, WEIGHTS
-from server.history import hear_brevity, mean_history, rated_in_sample
-from server.learner import Heard
-from server.popularity import Popularity
-from server.signs import decode, evidence
+from common.requests import BIAS_PART, CURVATURE_PART, FACTORS_PART, HISTORY_SHARE, WEIGHTS
 
 # How a gradient, once divided by the user's own errors, responds to a wrong bias and to a wrong
 # factor; and how the mean sign of a weight's gradient responds to a wrong weight.
@@ -51,42 +51,54 @@ def user_information(plan: Plan, state: dict[str, Floats]) -> Floats:
 
 
 def read_whole(
-    heard: Heard, state: dict[str, Floats], popularity: Popularity, emphasis: Floats | None
+    aggregate: Aggregate,
+    state: dict[str, Floats],
+    popularity: Popularity,
+    item_weights: Floats | None,
 ) -> tuple[Reading, Reading]:
     """Readings of the item table [items, 1 + factors] and of the trained weights."""
-    plan, shares = heard.request.plan, heard.request.shares
+    plan, shares = aggregate.request.plan, aggregate.request.allocation
     order, factors, items = plan.budget.norm, plan.factors, len(state["popularity"])
-    noise = plan.budget.noise_variance(round(heard.count), len(heard.values)) / heard.count**2
+    noise = (
+        plan.budget.noise_variance(round(aggregate.count), len(aggregate.values))
+        / aggregate.count**2
+    )
     variance = max(noise, _LEAST_VARIANCE)
-    values = heard.values[: len(heard.values) - plan.tells_history].astype(np.float64)
-    rows, signs = np.split(values, [items * (FACTORS + factors)])
+    values = aggregate.values[: len(aggregate.values) - plan.tells_history].astype(np.float64)
+    rows, signs = np.split(values, [items * (FACTORS_PART + factors)])
     rows = rows.reshape(items, -1)
     if shares.curvature:
-        _hear_curvature(heard, state, popularity, rows[:, CURVATURE], variance)
+        _hear_curvature(aggregate, state, popularity, rows[:, CURVATURE_PART], variance)
 
     curvature = state["popularity"]
-    if emphasis is not None:
+    if item_weights is not None:
         curvature = (
-            curvature * emphasis / np.average(emphasis**order, weights=curvature) ** (1 / order)
+            curvature
+            * item_weights
+            / np.average(item_weights**order, weights=curvature) ** (1 / order)
         )
     spread = 1.0 if order == 2 else _MEAN_ABSOLUTE
     bias = BIAS_SLOPE * shares.bias ** (1 / order) / spread
     factor = FACTOR_SLOPE * (shares.factors / max(factors, 1)) ** (1 / order) / spread**2
     slopes = curvature[:, None] * np.array([bias, *[factor] * factors])
-    table = Reading(-slopes * rows[:, BIAS:] / variance, slopes**2 / variance)
+    table = Reading(-slopes * rows[:, BIAS_PART:] / variance, slopes**2 / variance)
 
     gain = (shares.weights / max(len(signs), 1)) ** (1 / order)
-    slope, variance = gain * _WEIGHT_SLOPE, variance + gain**2 / heard.count
+    slope, variance = gain * _WEIGHT_SLOPE, variance + gain**2 / aggregate.count
     return table, Reading(-slope * signs / variance, np.full(len(signs), slope**2 / variance))
 
 
 def _hear_curvature(
-    heard: Heard, state: dict[str, Floats], popularity: Popularity, means: Floats, variance: float
+    aggregate: Aggregate,
+    state: dict[str, Floats],
+    popularity: Popularity,
+    means: Floats,
+    variance: float,
 ) -> None:
-    plan, share = heard.request.plan, heard.request.shares.curvature
+    plan, share = aggregate.request.plan, aggregate.request.allocation.curvature
     if plan.tells_history:
         gain = (share * HISTORY_SHARE) ** (1 / plan.budget.norm)
-        hear_brevity(state, float(heard.values[-1]) / gain, variance / gain**2)
+        hear_brevity(state, float(aggregate.values[-1]) / gain, variance / gain**2)
         share *= 1 - HISTORY_SHARE
     gain = share ** (1 / plan.budget.norm)
     # A user gives each rated item one over this. Under L2 the sum tells it whenever it matters.
@@ -94,24 +106,24 @@ def _hear_curvature(
         divisor = float(np.clip(means.sum() / gain, 1, math.sqrt(len(means))))
     else:
         divisor = mean_history(plan, state)
-    grain = max(_LEAST_UNHEARD, 1 - heard.count / plan.users) / (divisor * heard.count)
+    grain = max(_LEAST_UNHEARD, 1 - aggregate.count / plan.users) / (divisor * aggregate.count)
     popularity.hear_means(state, means / gain, variance / gain**2, grain)
     popularity.update(state, iterations=30, one_rater=1 / (divisor * plan.users))
 
 
 def read_sampled(
-    heard: Heard, state: dict[str, Floats], popularity: Popularity, weight_count: int
+    aggregate: Aggregate, state: dict[str, Floats], popularity: Popularity, weight_count: int
 ) -> tuple[Reading, Reading]:
     """As `read_whole`. An expected sign is a score, and its square the information in it."""
-    assert heard.users is not None
-    request, plan, items = heard.request, heard.request.plan, len(state["popularity"])
-    columns = request.columns(heard.users)
+    assert aggregate.users is not None
+    request, plan, items = aggregate.request, aggregate.request.plan, len(state["popularity"])
+    columns = request.columns(aggregate.users)
     on_items = columns != WEIGHTS
-    offered = request.offered(heard.users[on_items], request.strata(items))
-    signs = decode(plan, heard.values[on_items], state["popularity"][offered])
+    offered = request.offered(aggregate.users[on_items], request.strata(items))
+    signs = decode(plan, aggregate.values[on_items], state["popularity"][offered])
     if not state["popularity_fit"].any():
         popularity.hear_level(state, offered, signs.chosen)
-        signs = decode(plan, heard.values[on_items], state["popularity"][offered])
+        signs = decode(plan, aggregate.values[on_items], state["popularity"][offered])
     # The largest of several errors says more than one at random.
     sharpness = 0.65 + 0.35 * math.log1p(rated_in_sample(plan, state))
     popularity.hear_choices(state, offered, signs.chosen)
@@ -125,9 +137,9 @@ def read_sampled(
         for values in (signs.expected, signs.expected**2)
     )
 
-    plus, minus = evidence(plan, heard.values[~on_items])
+    plus, minus = evidence(plan, aggregate.values[~on_items])
     votes = np.tanh((plus[:, 0] - minus[:, 0]) / 2)
-    chosen = request.weight_choices(heard.users[~on_items], weight_count)
+    chosen = request.weight_choices(aggregate.users[~on_items], weight_count)
     pull, precision = (np.bincount(chosen, values, weight_count) for values in (votes, votes**2))
     weights = Reading(-_WEIGHT_SLOPE * pull, _WEIGHT_SLOPE**2 * precision)
     return Reading(-slopes * scores, slopes**2 * squares), weights

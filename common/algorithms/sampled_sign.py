@@ -1,12 +1,15 @@
-"""Decoding sampled uploads: what each noised report says about the coordinates it was offered."""
+"""Sampled uploads: one sign among a public sample of coordinates, and how to decode it."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from common.arrays import Floats
 from common.privacy.mechanisms.base import SignMechanism
 from common.privacy.plan import Plan
+from common.updates import Block, Updates
 
 _LEAST_NOISE = 0.04
 
@@ -19,6 +22,22 @@ class Signs:
     """The posterior mean of the sign."""
     chosen: Floats
     """The posterior chance that this coordinate was the one kept."""
+
+
+def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: float) -> Updates:
+    """Keep, as +clip or -clip, each user's largest entry among the coordinates `offered` [B, m].
+
+    `slots` gives, for every coordinate, the one place in a row of `offered` where it could be.
+    """
+    found = updates.blocks[0].values.new_zeros(offered.shape)
+    for block in updates.blocks:
+        coordinates = block.coordinates()
+        places = (slots[coordinates] + offered.shape[1] * block.users.owners[:, None]).flatten()
+        hit = offered.flatten().index_select(0, places) == coordinates.flatten()
+        found.view(-1).scatter_add_(0, places, block.values.flatten() * hit)
+    largest = found.abs().argmax(1, keepdim=True)
+    kept = torch.zeros_like(found).scatter_(1, largest, clip * found.gather(1, largest).sign())
+    return Updates(offered.shape[1], [Block.dense(0, kept)])
 
 
 def evidence(plan: Plan, reports: Floats) -> tuple[Floats, Floats]:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from common.algorithms.empirical_bayes.precision import typical_history
 from common.arrays import Floats
-from common.privacy.clarity import typical_history
 from common.privacy.plan import Plan
 
 # Before any evidence, of one over the root of a history's length.

@@ -1,0 +1,130 @@
+"""A user's update: shaping a gradient so that little of it is lost to the noise."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from common.algorithms.local_data import LocalData
+from common.algorithms.sampled_sign import sign_of_largest
+from common.arrays import Ints
+from common.models.base import HeldOut
+from common.models.episodes import lists_of
+from common.models.gradients import Episodes, query_errors, weight_gradients
+from common.privacy.uploading import Batches
+from common.requests import HISTORY_SHARE, WEIGHTS, Request
+from common.updates import Block, Updates
+
+
+class Encoder:
+    """Computes the updates of a node's users. `weight_places` lie in theta 2."""
+
+    def __init__(self, local: LocalData, weight_places: Ints, size: int) -> None:
+        self._local, self._weight_places, self._size = local, weight_places, size
+
+    def whole(self) -> Batches:
+        """Yield each rated item's row, the weights' signs and perhaps the history's length."""
+        local = self._local
+        count, shares = local.snapshot.catalogue_size, local.request.allocation
+        item_weights = local.snapshot.tensor(
+            local.arrays.get("item_weights", np.ones(count, np.float32))
+        )
+        signs = self._weight_signs(local.owners) if shares.weights else None
+        size = self._size
+        for places, held_out in self._held_out(local.owners):
+            items = held_out.items
+            rows = selected_row(held_out, item_weights.index_select(0, items.places), local.request)
+            blocks = [Block(0, count, rows, items.places, items.users)]
+            if signs is not None:
+                length = (shares.weights / signs.shape[1]) ** (1 / local.plan.budget.norm)
+                weights = local.request.clip * length * signs[local.snapshot.tensor(places)]
+                blocks.append(Block.dense(blocks[0].end, weights))
+            if local.plan.tells_history:
+                blocks.append(Block.dense(size - 1, brevity(held_out, local.request)))
+            yield places, Updates(size, blocks)
+
+    def sampled(self) -> Batches:
+        """Yield one sign for each user: of their largest error among the items offered."""
+        local = self._local
+        count, columns = local.snapshot.catalogue_size, local.request.columns(local.users)
+        strata = local.request.strata(count)
+        slots = local.snapshot.tensor(strata.of_coordinates())
+        for places, held_out in self._held_out(local.owners[columns != WEIGHTS]):
+            items = held_out.items
+            column = items.users.spread(local.snapshot.tensor(columns[places])).unsqueeze(1)
+            values = held_out.errors.unsqueeze(1) * held_out.slopes.gather(1, column)
+            gradient = Block(0, count, values, items.places, items.users)
+            offered = local.snapshot.tensor(local.request.offered(local.users[places], strata))
+            yield (
+                places,
+                sign_of_largest(Updates(count, [gradient]), offered, slots, local.request.clip),
+            )
+        if len(places := np.flatnonzero(columns == WEIGHTS)):
+            chosen = local.request.weight_choices(local.users[places], len(self._weight_places))
+            signs = self._weight_signs(local.owners[places])[places, chosen]
+            yield (
+                places,
+                Updates(local.plan.sample_size, [Block.dense(0, local.request.clip * signs)]),
+            )
+
+    def _held_out(self, owners: Ints) -> Iterator[tuple[Ints, HeldOut]]:
+        """Places and held-out errors: of every rating if the model can, else of a query."""
+        local = self._local
+        snapshot, columns = local.snapshot, 1 + local.plan.factors
+        if snapshot.model.holds_out_each:
+            for batch in snapshot.batches(local.histories, owners):
+                graphs, _ = snapshot.subgraphs(
+                    local.histories, batch, lists_of(local.histories, batch)
+                )
+                weights = snapshot.weights_for(len(batch))
+                yield local.places(batch), snapshot.model.hold_out_each(weights, graphs, columns)
+        else:
+            for episodes in self._episodes(owners):
+                yield local.places(episodes.owners), query_errors(snapshot, episodes, columns)
+
+    def _weight_signs(self, owners: Ints) -> Tensor:
+        """[cohort, trained weights] signs of the query gradient, filled in for `owners`."""
+        local = self._local
+        signs = local.snapshot.items.rows.new_zeros(len(local.users), len(self._weight_places))
+        first = local.layout.size - local.snapshot.weight_count
+        entries = local.snapshot.tensor(self._weight_places - first)
+        for episodes in self._episodes(owners):
+            gradients = weight_gradients(local.snapshot, episodes).index_select(1, entries)
+            signs[local.places(episodes.owners)] = gradients.sign()
+        return signs
+
+    def _episodes(self, owners: Ints) -> Iterator[Episodes]:
+        # The server fits the feature encoder itself, so nothing need hide an item's id.
+        settings = self._local.request.model.model_copy(update={"id_dropout": 0.0})
+        return self._local.episodes(owners, settings)
+
+
+def selected_row(held_out: HeldOut, item_weights: Tensor, request: Request) -> Tensor:
+    """[N, 2 + factors]: each rated item's curvature, bias gradient and factor gradients.
+
+    `item_weights` [N] are public. Each part is scaled to its full share of the
+    clip, since norm left unused would be signal lost.
+    """
+    order, shares, users = request.plan.budget.norm, request.allocation, held_out.items.users
+    gradients = (item_weights * held_out.errors).unsqueeze(1) * held_out.slopes
+    curvature = shares.curvature * (1 - HISTORY_SHARE * request.plan.tells_history)
+    parts = (
+        (item_weights.unsqueeze(1), curvature),
+        (gradients[:, :1], shares.bias),
+        (gradients[:, 1:], shares.factors),
+    )
+    scaled = []
+    for values, share in parts:
+        norms = users.total(values.abs().pow(order).sum(1)) ** (1 / order)
+        # Rounding errors vary with the batch, so a part that is nothing else must stay small.
+        scales = request.clip * share ** (1 / order) / norms.clamp(min=1e-3)
+        scaled.append(values * users.spread(scales).unsqueeze(1))
+    return torch.cat(scaled, dim=1)
+
+
+def brevity(held_out: HeldOut, request: Request) -> Tensor:
+    """[B, 1]: one over the root of each user's number of ratings, or zero for none."""
+    counts, order = held_out.items.counts, request.plan.budget.norm
+    length = request.clip * (HISTORY_SHARE * request.allocation.curvature) ** (1 / order)
+    return (counts.sqrt() / counts.clamp(min=1)).mul(length)

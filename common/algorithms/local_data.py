@@ -1,0 +1,61 @@
+"""What an algorithm has to work with on a node: its users' histories and the server's model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from common.arrays import Floats, Ints
+from common.autodiff.lists import Packing
+from common.config.model import ModelSettings
+from common.data.histories import Histories
+from common.models.episodes import draw_sets
+from common.models.gradients import Episodes
+from common.models.layout import Layout
+from common.models.registry import build_model
+from common.models.snapshot import Snapshot
+from common.requests import Request
+
+
+@dataclass(frozen=True)
+class NodeData:
+    """A node's users, in roster order, and the catalogue's public features."""
+
+    histories: Histories
+    features: Floats
+
+
+class LocalData:
+    """The users whom a round asks of a node, with the model that it sent.
+
+    `arrays` are the message's: the server's broadcast, and `users`, in order. An *owner* is a
+    user's position in `histories`, and a *place* their position in `users`.
+    """
+
+    def __init__(
+        self,
+        data: NodeData,
+        request: Request,
+        arrays: dict[str, np.ndarray],
+        device: torch.device | str = "cpu",
+        packing: Packing | None = None,
+    ) -> None:
+        self.request, self.plan, self.arrays = request, request.plan, arrays
+        self.users, self.histories = arrays["users"], data.histories
+        self.owners = np.searchsorted(data.histories.users, self.users)
+        model = build_model(request.model)
+        self.layout = Layout.of(model, data.features, self.plan.users)
+        parameters = self.layout.views(arrays["parameters"])
+        self.snapshot = Snapshot(model, parameters, data.features, device, packing)
+
+    def episodes(self, owners: Ints, settings: ModelSettings | None = None) -> Iterator[Episodes]:
+        """Split each history into a support and a query set, a batch at a time."""
+        settings, count = settings or self.request.model, self.snapshot.catalogue_size
+        for batch in self.snapshot.batches(self.histories, owners):
+            seed = self.plan.public_seed
+            sets = draw_sets(self.histories, batch, settings, count, seed, self.request.round)
+            yield Episodes(self.histories, batch, *sets)
+
+    def places(self, owners: Ints) -> Ints:
+        return np.searchsorted(self.owners, owners)

@@ -1,0 +1,42 @@
+"""What the algorithms' schedules share: rounds and passes, and the shapes of an upload."""
+
+import math
+
+from common.config.train import TrainConfig
+from common.errors import InputError
+from common.privacy.mechanisms.base import SignMechanism
+from common.privacy.trust import trust_model
+
+
+def honoured_rounds(
+    settings: TrainConfig, users: int, passes: int, per_pass: int
+) -> tuple[int, int]:
+    """The rounds, and the rounds in a pass, that honour whatever the settings fix."""
+    if settings.cohort:
+        per_pass = math.ceil(users / settings.cohort)
+    if not settings.rounds:
+        return passes * per_pass, per_pass
+    if not settings.cohort and (settings.uploads or settings.private):
+        per_pass = math.ceil(settings.rounds / passes)
+    if settings.uploads and settings.rounds > settings.uploads * per_pass:
+        raise InputError(
+            f"option uploads={settings.uploads}: {settings.rounds} rounds of {settings.cohort} "
+            f"users need {math.ceil(settings.rounds / per_pass)}"
+        )
+    return settings.rounds, per_pass
+
+
+def upload_shapes(settings: TrainConfig) -> tuple[bool, bool]:
+    """Whether a whole upload, and whether a sampled one, may be chosen."""
+    mechanism = trust_model(settings.privacy).mechanism
+    wanted = settings.upload or ("sampled" if settings.sample_size else None)
+    whole = carries_whole(settings) and wanted != "sampled"
+    sampled = isinstance(mechanism, SignMechanism) and wanted != "whole"
+    if not (whole or sampled):
+        raise InputError(f"option upload={wanted}: privacy={settings.privacy} cannot carry it")
+    return whole, sampled
+
+
+def carries_whole(settings: TrainConfig) -> bool:
+    mechanism = trust_model(settings.privacy).mechanism
+    return not isinstance(mechanism, SignMechanism) or mechanism.carries_whole
