@@ -35,8 +35,11 @@ def run_simulation(server_app: ServerApp, **runtime: Any) -> None:
 
 def superlink_app() -> "tuple[ASGIApp, str, int]":
     """Return Flower's SuperLink, with its host and port, as `sys.argv` configures it."""
-    from flwr.superlink.cli import flower_superlink
+    from flwr.superlink.cli.flower_superlink import (
+        SuperLinkLifespan,
+        _parse_superlink_lifespan_config,
+    )
     from flwr.superlink.main import create_app
 
-    config = flower_superlink._parse_superlink_lifespan_config()
-    return create_app(config, flower_superlink.SuperLinkLifespan), config.host, config.port
+    config = _parse_superlink_lifespan_config()
+    return create_app(config, SuperLinkLifespan), config.host, config.port
