@@ -38,10 +38,10 @@ class Block:
         """Each user's sum of |value| ** order [B], in doubles so that long lists do not drift."""
         # A plain sum is added up in a cascade, and so errs less than `vector_norm` on long rows.
         sizes = self.values.abs() if order == 1 else self.values.square()
-        return self.users.total(sizes.sum(1).double())
+        return self.users.sum(sizes.sum(1).double())
 
     def scaled(self, scales: Tensor) -> Self:
-        return replace(self, values=self.values * self.users.spread(scales)[:, None])
+        return replace(self, values=self.values * self.users.repeat(scales)[:, None])
 
     def coordinates(self) -> Tensor:
         """Each value's index in the vector, as [N, width]. Padding points at the last row."""
@@ -83,7 +83,7 @@ class Updates:
     def zeroed(self, users: Tensor) -> "Updates":
         """Set to zero, even from NaN, the vectors of the users that a mask [B] picks."""
         blocks = [
-            replace(block, values=block.values.masked_fill(block.users.spread(users)[:, None], 0))
+            replace(block, values=block.values.masked_fill(block.users.repeat(users)[:, None], 0))
             for block in self.blocks
         ]
         return Updates(self.size, blocks)

@@ -123,8 +123,8 @@ class Descent(ServerOptimiser):
         gradient = torch.from_numpy(self._gradient(aggregate))
         gradient.addcmul_(torch.from_numpy(self._l2), parameters)
         rate = self._settings.learning_rate
-        self._step(gradient, slice(self._tables), rate, floor=1e-7)
-        self._step(gradient, slice(self._tables, None), _WEIGHT_RATE * rate, floor=1e-5)
+        self._step(gradient, slice(self._tables), rate, eps=1e-7)
+        self._step(gradient, slice(self._tables, None), _WEIGHT_RATE * rate, eps=1e-5)
         self.state["steps"] += 1
         if not parameters.sum().isfinite():
             raise RunError(
@@ -148,8 +148,8 @@ class Descent(ServerOptimiser):
         total = np.bincount(offered.ravel(), signs.expected.ravel(), self._layout.size)
         return (total / aggregate.count).astype(np.float32)
 
-    def _step(self, gradient: torch.Tensor, part: slice, rate: float, floor: float) -> None:
-        """`floor` keeps Adam from blowing rounding errors up into steps."""
+    def _step(self, gradient: torch.Tensor, part: slice, rate: float, eps: float) -> None:
+        """`eps` keeps Adam from blowing rounding errors up into steps."""
         parameters, mean, square = (
             torch.from_numpy(self.state[name][part]) for name in ("parameters", "mean", "square")
         )
@@ -157,4 +157,4 @@ class Descent(ServerOptimiser):
             parameters.sub_(gradient[part], alpha=rate)
             return
         state = [mean], [square], [torch.tensor(float(self.state["steps"]))]
-        adam_step([parameters], [gradient[part]], *state, rate=rate, square_decay=0.99, floor=floor)
+        adam_step([parameters], [gradient[part]], *state, rate=rate, beta2=0.99, eps=eps)

@@ -58,13 +58,13 @@ class Recorder(Protocol):
 class Lists:
     """B users' lists of the rows of one table, N rows in all.
 
-    `places` [N] are the rows' numbers in the table. With a `tape`, each user's rows can be
+    `indices` [N] are the rows' numbers in the table. With a `tape`, each user's rows can be
     differentiated.
     """
 
     table: EmbeddingTable
     users: Ragged
-    places: Tensor
+    indices: Tensor
     tape: Recorder | None = None
 
     @cached_property
@@ -88,13 +88,13 @@ class Lists:
 
     def pool_of(self, rows: Tensor, weights: Tensor) -> Tensor:
         """Pool other `rows` that are indexed like the table's. The result has no gradient."""
-        return weighted_sums(rows, self.places, self.users.offsets, weights)
+        return weighted_sums(rows, self.indices, self.users.offsets, weights)
 
     def _dot(self, vectors: Tensor) -> Tensor:
         rows = self.table.rows
         # A GPU has the bandwidth to copy the rows, and repeats may not fit in a sparse matrix.
-        if not rows.is_cpu or len(self.places) > len(self.users) * len(rows):
-            return (rows[self.places] * vectors[self.users.owners]).sum(1)
+        if not rows.is_cpu or len(self.indices) > len(self.users) * len(rows):
+            return (rows[self.indices] * vectors[self.users.owners]).sum(1)
         sampled: Tensor = torch.sparse.sampled_addmm(self._pattern, vectors, rows.T, beta=0)
         return sampled.values().detach()
 
@@ -102,6 +102,6 @@ class Lists:
     def _pattern(self) -> Tensor:
         """The sparse matrix [B, T] with an entry for each row of each user's list."""
         shape, rows = (len(self.users), len(self.table.rows)), self.table.rows
-        parts = self.users.offsets, self.places, rows.new_zeros(len(self.places))
+        parts = self.users.offsets, self.indices, rows.new_zeros(len(self.indices))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "in beta"
             return torch.sparse_csr_tensor(*parts, shape, check_invariants=False)

@@ -51,7 +51,7 @@ class Padded:
         shifts = self.widths.cumsum() - self.widths - users.host_offsets[:-1]
         slots = shifts.repeat(users.sizes) + np.arange(users.host_offsets[-1])
         self.slots = torch.from_numpy(slots).to(users.device)
-        self.places = self.filled(lists.places, len(lists.table.rows) - 1)
+        self.indices = self.filled(lists.indices, len(lists.table.rows) - 1)
 
     @classmethod
     def of(cls, lists: Lists) -> "Padded":
@@ -68,9 +68,9 @@ class Padded:
         parts, rest = values.split_with_sizes(self._lengths), values.shape[1:]
         return [part.view(*shape, *rest) for part, shape in zip(parts, self._shapes, strict=True)]
 
-    def rows(self, rows: Tensor, places: Tensor | None = None) -> Iterator[Tensor]:
+    def rows(self, rows: Tensor, indices: Tensor | None = None) -> Iterator[Tensor]:
         """Yield each bucket's block of a table's rows, copied only then, so it stays in cache."""
-        parts = (self.places if places is None else places).split_with_sizes(self._lengths)
+        parts = (self.indices if indices is None else indices).split_with_sizes(self._lengths)
         for part, (users, width) in zip(parts, self._shapes, strict=True):
             yield rows.index_select(0, part).view(users, width, rows.shape[1])
 
@@ -80,9 +80,9 @@ class Padded:
         Padding repeats its user's first row, since zeros could give NaN.
         """
         firsts = (self.widths.cumsum() - self.widths).repeat(self.widths)
-        places = self.places.index_select(0, torch.from_numpy(firsts).to(self.places.device))
-        places.scatter_(0, self.slots, self.lists.places)
-        blocks = list(self.rows(self.lists.table.rows, places))
+        indices = self.indices.index_select(0, torch.from_numpy(firsts).to(self.indices.device))
+        indices.scatter_(0, self.slots, self.lists.indices)
+        blocks = list(self.rows(self.lists.table.rows, indices))
         if self.lists.tape:
             self.lists.tape.record_copy(self, blocks)
         return blocks

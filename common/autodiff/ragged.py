@@ -29,22 +29,22 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def total(self, values: Tensor) -> Tensor:
+    def sum(self, values: Tensor) -> Tensor:
         """Sum each user's values: [N, ...] to [B, ...]."""
-        return with_backward(values, lambda given: self._reduce(given, "sum"), self.spread)
+        return with_backward(values, lambda given: self._reduce(given, "sum"), self.repeat)
 
-    def spread(self, values: Tensor) -> Tensor:
+    def repeat(self, values: Tensor) -> Tensor:
         """Repeat each user's value for every entry of their list: [B, ...] to [N, ...]."""
-        return with_backward(values, lambda given: given.index_select(0, self.owners), self.total)
+        return with_backward(values, lambda given: given.index_select(0, self.owners), self.sum)
 
-    def largest(self, values: Tensor) -> Tensor:
+    def max(self, values: Tensor) -> Tensor:
         """Each user's maximum, detached: [N] to [B]. It is -inf for an empty list."""
         return self._reduce(values.detach(), "max")
 
     def softmax(self, scores: Tensor) -> Tensor:
         """The softmax of `scores` [N] within each user's list."""
-        exponentials = (scores - self.spread(self.largest(scores))).exp()
-        return exponentials / self.spread(self.total(exponentials))
+        exponentials = (scores - self.repeat(self.max(scores))).exp()
+        return exponentials / self.repeat(self.sum(exponentials))
 
     def _reduce(self, values: Tensor, how: str) -> Tensor:
         return torch.segment_reduce(values, how, offsets=self.offsets, unsafe=True)

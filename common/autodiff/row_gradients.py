@@ -43,7 +43,7 @@ class LowRankGradient(RowGradient):
     def __init__(self, lists: Lists, terms: list[tuple[Tensor, Tensor]], first: int) -> None:
         if not terms:
             zeros, width = lists.table.rows.new_zeros, lists.table.rows.shape[1]
-            terms = [(zeros(len(lists.places)), zeros(len(lists.users), width))]
+            terms = [(zeros(len(lists.indices)), zeros(len(lists.users), width))]
         coefficients, vectors = zip(*terms, strict=True)
         self._lists, self._coefficients = lists, coefficients
         self._vectors = torch.stack([vector[:, first:] for vector in vectors], dim=1)
@@ -61,9 +61,9 @@ class LowRankGradient(RowGradient):
         )
 
     def block(self, start: int, height: int) -> Block:
-        places = self._lists.places
-        values = self.rows((places < height).to(self._vectors.dtype))
-        return Block(start, height, values, places.clamp(max=height), self._lists.users)
+        indices = self._lists.indices
+        values = self.rows((indices < height).to(self._vectors.dtype))
+        return Block(start, height, values, indices.clamp(max=height), self._lists.users)
 
     def add_through(self, features: Tensor, total: Tensor) -> None:
         pooled = [
@@ -83,12 +83,12 @@ class PaddedGradient(RowGradient):
 
     def block(self, start: int, height: int) -> Block:
         padded, first = self._padded, self._blocks[0]
-        kept = (padded.places < height).to(first.dtype).unsqueeze(1)
+        kept = (padded.indices < height).to(first.dtype).unsqueeze(1)
         values = first.new_empty(len(kept), first.shape[2])
         for parts in zip(self._blocks, padded.blocks(kept), padded.blocks(values), strict=True):
             torch.mul(parts[0], parts[1], out=parts[2])
         users = Ragged(padded.widths, first.device)
-        return Block(start, height, values, padded.places.clamp(max=height), users)
+        return Block(start, height, values, padded.indices.clamp(max=height), users)
 
     def add_through(self, features: Tensor, total: Tensor) -> None:
         parts = self._padded.by_bucket(total), self._padded.rows(features), self._blocks

@@ -1,4 +1,4 @@
-"""Which part of a training run reads which setting, and so which settings are idle."""
+"""Which component of a training run reads which setting, and so which settings are idle."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cached_property
 
 from common.algorithms import algorithm_class
 from common.algorithms.scheduling import carries_whole
-from common.config.parts import Need, Part, unread, warn_of_idle
+from common.config.parts import Component, Need, unread, warn_of_idle
 from common.config.train import TrainConfig
 from common.models.base import Centralised, Recommender
 from common.models.fedmf import FedMF
@@ -40,7 +40,7 @@ class Training:
     @property
     def trains_weights(self) -> bool:
         factors = self.plan.factors if self.plan else self.settings.factors
-        return factors != 0 and bool(self.model.few_weights(1))
+        return factors != 0 and bool(self.model.selected_weights(1))
 
     @property
     def uses_graph(self) -> bool:
@@ -60,12 +60,12 @@ _FEDERATED = _method("a federated --method", lambda model: not isinstance(model,
 _NEURAL = _method("a federated --method", lambda model: not isinstance(model, UserMean))
 _CENTRAL_NETWORK = _method("--method lightgcn", lambda model: isinstance(model, Centralised))
 _METAFRS = _method("--method metafrs", lambda model: isinstance(model, MetaFRS))
-_OWN_ROW = _method("--method metafrs", lambda model: isinstance(model, MetaFRS | FedMF))
+_USER_TABLE = _method("--method metafrs", lambda model: isinstance(model, MetaFRS | FedMF))
 _SEES_FEATURES = _method(
     "a --method that uses features",
     lambda model: isinstance(model, OnDevice) or not isinstance(model, UserMean),
 )
-_BY_QUERY = _method("--set trains=all", lambda model: not model.holds_out_each)
+_BY_QUERY = _method("--set trains=all", lambda model: not model.has_leave_one_out)
 _ALL: Need[Training] = Need("--set trains=all", lambda run: run.trains_all)
 _SELECTED: Need[Training] = Need(
     "--set trains=selected under a guarantee", lambda run: not run.trains_all
@@ -97,44 +97,44 @@ _PROTOTYPES = _given(
     "--set neighbours=prototypes", lambda given: given.neighbours in (None, "prototypes")
 )
 
-# Among parts that are equally near to running, the first gives the advice.
-PARTS: tuple[Part[Training], ...] = (
-    Part("split", "split", (_NO_TEST,)),
-    Part("split's draws", "split_seed", (_NO_TEST, _SPLIT)),
-    Part("random split", "test_share", (_NO_TEST, _RANDOM)),
-    Part("validation draws", "split_seed", (_VALIDATED,)),
-    Part("schedule", "rounds uploads dropout trains upload", (_FEDERATED,)),
-    Part("cohorts", "cohort", (_FEDERATED, _NO_RATE)),
-    Part("accountant", "delta", (_GUARANTEE,)),
-    Part("early stopping", "patience", (_FEDERATED, _EARLY)),
-    Part("optimiser", "optimiser learning_rate l2 averaging", (_FEDERATED, _ALL)),
-    Part("centralised trainer", "learning_rate l2", (_NEURAL, _CENTRAL_NETWORK)),
-    Part("query gradient", "loss id_dropout query_share max_history", (_FEDERATED, _ALL)),
-    Part("query errors", "query_share max_history", (_FEDERATED, _BY_QUERY)),
-    Part("weights' signs", "query_share max_history", (_FEDERATED, _WEIGHTS)),
-    Part("posterior", "factors", (_FEDERATED, _SELECTED)),
-    Part("clip", "clip", (_FEDERATED, _ALL, _WHOLE)),
-    Part("adaptive clip", "clip_quantile", (_ADAPTIVE,)),
-    Part("item sampling", "sample_size", (_FEDERATED, _SAMPLED)),
-    Part("made-up rows", "pseudo_items", (_PAPER,)),
-    Part("item table", "dim", (_NEURAL,)),
-    Part("feature encoder", "item_features", (_SEES_FEATURES, _FEATURES)),
-    Part("user table", "user_table", (_OWN_ROW,)),
-    Part("trust graph", "social", (_METAFRS, _GRAPH)),
-    Part("MetaFRS", "adaptation matching", (_METAFRS,)),
+# Among components that are equally near to running, the first gives the advice.
+COMPONENTS: tuple[Component[Training], ...] = (
+    Component("split", "split", (_NO_TEST,)),
+    Component("split's draws", "split_seed", (_NO_TEST, _SPLIT)),
+    Component("random split", "test_share", (_NO_TEST, _RANDOM)),
+    Component("validation draws", "split_seed", (_VALIDATED,)),
+    Component("schedule", "rounds uploads dropout trains upload", (_FEDERATED,)),
+    Component("cohorts", "cohort", (_FEDERATED, _NO_RATE)),
+    Component("accountant", "delta", (_GUARANTEE,)),
+    Component("early stopping", "patience", (_FEDERATED, _EARLY)),
+    Component("optimiser", "optimiser learning_rate l2 averaging", (_FEDERATED, _ALL)),
+    Component("centralised trainer", "learning_rate l2", (_NEURAL, _CENTRAL_NETWORK)),
+    Component("query gradient", "loss id_dropout query_share max_history", (_FEDERATED, _ALL)),
+    Component("query errors", "query_share max_history", (_FEDERATED, _BY_QUERY)),
+    Component("weights' signs", "query_share max_history", (_FEDERATED, _WEIGHTS)),
+    Component("posterior", "factors", (_FEDERATED, _SELECTED)),
+    Component("clip", "clip", (_FEDERATED, _ALL, _WHOLE)),
+    Component("adaptive clip", "clip_quantile", (_ADAPTIVE,)),
+    Component("item sampling", "sample_size", (_FEDERATED, _SAMPLED)),
+    Component("made-up rows", "pseudo_items", (_PAPER,)),
+    Component("item table", "dim", (_NEURAL,)),
+    Component("feature encoder", "item_features", (_SEES_FEATURES, _FEATURES)),
+    Component("user table", "user_table", (_USER_TABLE,)),
+    Component("trust graph", "social", (_METAFRS, _GRAPH)),
+    Component("MetaFRS", "adaptation matching", (_METAFRS,)),
     # Attention starts at zero, so it acts only once training moves it.
-    Part("trained attention", "item_attention neighbours", (_METAFRS, _ALL)),
-    Part("trained prototypes", "prototypes", (_METAFRS, _ALL, _PROTOTYPES)),
-    Part("selected attention", "item_attention", (_METAFRS, _WEIGHTS)),
-    Part("inner loop", "inner_steps inner_rate", (_METAFRS, _STEPS)),
-    Part("meta-gradient", "second_order", (_METAFRS, _ALL, _ADAPTED)),
-    Part("weights' meta-gradient", "second_order", (_METAFRS, _WEIGHTS, _ADAPTED)),
+    Component("trained attention", "item_attention neighbours", (_METAFRS, _ALL)),
+    Component("trained prototypes", "prototypes", (_METAFRS, _ALL, _PROTOTYPES)),
+    Component("selected attention", "item_attention", (_METAFRS, _WEIGHTS)),
+    Component("inner loop", "inner_steps inner_rate", (_METAFRS, _STEPS)),
+    Component("meta-gradient", "second_order", (_METAFRS, _ALL, _ADAPTED)),
+    Component("weights' meta-gradient", "second_order", (_METAFRS, _WEIGHTS, _ADAPTED)),
 )
 
 
 def idle_settings(run: Training) -> dict[str, str]:
     """Each setting that the run does not read, with the options that would make it act."""
-    return unread(PARTS, run)
+    return unread(COMPONENTS, run)
 
 
 def acting(

@@ -1,4 +1,4 @@
-"""Finding the settings that no running part of a job reads."""
+"""Finding the settings that no running component of a job reads."""
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -23,7 +23,7 @@ class Need(Generic[Job]):
 
 
 @dataclass(frozen=True)
-class Part(Generic[Job]):
+class Component(Generic[Job]):
     """A piece of the product: the settings that it reads, and all that it needs in order to run."""
 
     name: str
@@ -32,15 +32,15 @@ class Part(Generic[Job]):
     needs: tuple[Need[Job], ...]
 
 
-def unread(parts: Iterable[Part[Job]], job: Job) -> dict[str, str]:
-    """Map each setting that no running part reads to the options that would make it act.
+def unread(components: Iterable[Component[Job]], job: Job) -> dict[str, str]:
+    """Map each setting that no running component reads to the options that would make it act.
 
-    The options are those that the nearest part which reads the setting still needs.
+    The options are those that the nearest component which reads the setting still needs.
     """
     nearest: dict[str, list[str]] = {}
-    for part in parts:
-        unmet = [need.option for need in part.needs if not need.holds(job)]
-        for key in part.reads.split():
+    for component in components:
+        unmet = [need.option for need in component.needs if not need.holds(job)]
+        for key in component.reads.split():
             if key not in nearest or len(unmet) < len(nearest[key]):
                 nearest[key] = unmet
     return {key: " and ".join(unmet) for key, unmet in nearest.items() if unmet}

@@ -52,7 +52,7 @@ class Subgraphs:
     def centred(self) -> Tensor:
         """Each rating less its user's mean, as [N]."""
         users = self.items.users
-        return self.ratings - users.spread(users.total(self.ratings) / self.items.counts[:, 0])
+        return self.ratings - users.repeat(users.sum(self.ratings) / self.items.counts[:, 0])
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class HeldOut:
     items: Lists
     errors: Tensor
     """[N] prediction less rating"""
-    slopes: Tensor
+    jacobian: Tensor
     """[N, columns] derivative of a prediction by the first columns of its item's table row"""
 
 
@@ -101,7 +101,7 @@ class Recommender(ABC):
         return False
 
     @property
-    def holds_out_each(self) -> bool:
+    def has_leave_one_out(self) -> bool:
         """Whether leave-one-out predictions have a closed form."""
         return False
 
@@ -130,11 +130,11 @@ class Recommender(ABC):
         encoder[:, dim - axes.shape[1] : dim] = FEATURE_SCALE * axes[:, ::-1]
         return encoder
 
-    def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
-        """Predict every rating from the user's others. Called only if `holds_out_each`."""
+    def leave_one_out(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
+        """Predict every rating from the user's others. Called only if `has_leave_one_out`."""
         raise NotImplementedError
 
-    def few_weights(self, factors: int) -> dict[str, Ints]:
+    def selected_weights(self, factors: int) -> dict[str, Ints]:
         """The entries of theta 2 most worth a private run's budget, as flat indices."""
         return {}
 

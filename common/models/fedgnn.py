@@ -28,13 +28,13 @@ class FedGNN(FedMF):
     def head(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         """FedMF's output layer [B, 2 + dim], plus the aggregated messages of the user's items."""
         node, items, centred = super().head(weights, graphs), graphs.items, graphs.centred()
-        width, spread = node.shape[1], items.users.spread
+        width, repeat = node.shape[1], items.users.repeat
         on_user, on_item, on_rating = weights["attention"].split([width, width, 1], dim=1)
-        scores = spread((on_user * node).sum(1)) + spread(on_rating[:, 0]) * centred
+        scores = repeat((on_user * node).sum(1)) + repeat(on_rating[:, 0]) * centred
         pooled = messages(items, scores + items.dot(on_item), centred)
         return node + dot(weights["aggregation"].mT, pooled)
 
-    def few_weights(self, factors: int) -> dict[str, Ints]:
+    def selected_weights(self, factors: int) -> dict[str, Ints]:
         """Select the aggregation's weight from each trained column into itself."""
         width = EMBEDDING + self.settings.dim
         return {"aggregation": np.arange(BIAS, EMBEDDING + factors) * (width + 1)}

@@ -15,7 +15,7 @@ from common.models.base import (
     Subgraphs,
     Weights,
 )
-from common.models.ridge import hold_out_each, ridge
+from common.models.ridge import leave_one_out, ridge
 
 # Ridge penalties on the user's bias, the slope on the item's bias, and each entry of their vector.
 _PENALTIES = (2.0, 8.0, 3.0)
@@ -33,7 +33,7 @@ class FedMF(Recommender):
         return self.settings.user_table
 
     @property
-    def holds_out_each(self) -> bool:
+    def has_leave_one_out(self) -> bool:
         return True
 
     def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
@@ -49,9 +49,9 @@ class FedMF(Recommender):
             fitted = ridge(graphs.items, graphs.ratings, prior, _penalty(prior))[0] - prior
         return prior + fitted
 
-    def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
+    def leave_one_out(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
         prior = self._prior(weights, graphs)
-        return hold_out_each(graphs.items, graphs.ratings, prior, _penalty(prior), columns)
+        return leave_one_out(graphs.items, graphs.ratings, prior, _penalty(prior), columns)
 
     def _prior(self, weights: Weights, graphs: Subgraphs) -> Tensor:
         """The output layer [B, 2 + dim] that the ridge shrinks toward."""

@@ -73,8 +73,8 @@ def query_errors(snapshot: Snapshot, episodes: Episodes, columns: int) -> HeldOu
         query, ratings = snapshot.rated(episodes.query, tape)
         predictions = adapted.score(query)
         tape.backward(predictions, torch.ones_like(ratings))
-        slopes = tape.gradient(query, BIAS).rows()
-    return HeldOut(query, predictions.detach() - ratings, slopes[:, :columns])
+        jacobian = tape.gradient(query, BIAS).rows()
+    return HeldOut(query, predictions.detach() - ratings, jacobian[:, :columns])
 
 
 def _differentiate(
@@ -97,5 +97,5 @@ def _loss_gradient(snapshot: Snapshot, errors: Tensor, query: Lists) -> Tensor:
     """The derivative of Eq. 4, or of half the whole history's summed loss, by the predictions."""
     settings = snapshot.model.settings
     if settings.loss == "mean":
-        return errors * query.users.spread(2 / query.counts[:, 0])
+        return errors * query.users.repeat(2 / query.counts[:, 0])
     return errors / (settings.query_share * RATINGS_PER_LOSS)

@@ -67,7 +67,7 @@ def _shortlist(
     else:
         approximate = adapted.head @ snapshot.items.rows[: count + 1].T
         length = min(count, max(_LEAST_SHORTLIST, 5 * top))
-    approximate[rated.users.owners, rated.places.clamp(max=count)] = -torch.inf
+    approximate[rated.users.owners, rated.indices.clamp(max=count)] = -torch.inf
     return approximate[:, :count].topk(length, sorted=False)
 
 

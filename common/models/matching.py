@@ -34,7 +34,7 @@ def match(query: Lists, support: Lists, residuals: Tensor) -> Tensor:
     total, weight = queries.unpadded(_attend(*block, packing.bucket) for block in blocks).unbind(1)
     shrinkage = support.counts[:, 0] / (support.counts[:, 0] + _HALF_WEIGHT_HISTORY)
     weight = weight + _NO_MATCH * math.exp(_INVERSE_TEMPERATURE)
-    return query.users.spread(shrinkage) * total / weight
+    return query.users.repeat(shrinkage) * total / weight
 
 
 def _attend(values: Tensor, keys: Tensor, queries: Tensor, most: int) -> Tensor:

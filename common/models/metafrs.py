@@ -20,7 +20,7 @@ from common.models.base import (
     dot,
 )
 from common.models.matching import match
-from common.models.ridge import hold_out_each, ridge
+from common.models.ridge import leave_one_out, ridge
 
 _LEAK = 0.2
 # An average of embeddings is small beside one embedding.
@@ -48,7 +48,7 @@ class MetaFRS(Recommender):
         return self.settings.neighbours == "graph"
 
     @property
-    def holds_out_each(self) -> bool:
+    def has_leave_one_out(self) -> bool:
         return self.settings.adaptation == "ridge"
 
     def initial_weights(self, random: np.random.Generator) -> dict[str, Floats]:
@@ -87,20 +87,20 @@ class MetaFRS(Recommender):
             return Adapted.linear(head)
 
         def score(query: Lists) -> Tensor:
-            gate = query.users.spread(_SCALAR_GAIN * weights["matching_gate"].squeeze(1))
+            gate = query.users.repeat(_SCALAR_GAIN * weights["matching_gate"].squeeze(1))
             return torch.addcmul(query.dot(head), gate, match(query, graphs.items, residuals))
 
         return Adapted(score, head)
 
-    def hold_out_each(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
+    def leave_one_out(self, weights: Weights, graphs: Subgraphs, columns: int) -> HeldOut:
         """Leave-one-out errors, which are exact for the ridge.
 
         Attention still sees the whole history, and the read-out is left out.
         """
         prior = self._aggregate(weights, graphs)
-        return hold_out_each(graphs.items, graphs.ratings, prior, self._penalty(weights), columns)
+        return leave_one_out(graphs.items, graphs.ratings, prior, self._penalty(weights), columns)
 
-    def few_weights(self, factors: int) -> dict[str, Ints]:
+    def selected_weights(self, factors: int) -> dict[str, Ints]:
         """Select the mean rating, the gate, and each trained column's attention and aggregation."""
         width = EMBEDDING + self.settings.dim
         trained = np.arange(BIAS, EMBEDDING + factors)
@@ -135,7 +135,7 @@ class MetaFRS(Recommender):
 
     def _descend(self, weights: Weights, graphs: Subgraphs) -> Weights:
         """Take gradient steps of theta 2 on the support's loss: Algorithm 1's inner loop, Eq. 4."""
-        count = graphs.items.users.spread(graphs.items.counts[:, 0])
+        count = graphs.items.users.repeat(graphs.items.counts[:, 0])
         second_order = self.settings.second_order and torch.is_grad_enabled()
         adapted = dict(weights)
         names = [name for name in weights if name != "matching_gate"]
@@ -168,7 +168,7 @@ def _attend_to_items(attention: Tensor, graphs: Subgraphs) -> Tensor:
     """Pool each user's items under attention (Eq. 1-2), as [B, 2 C]."""
     items, centred = graphs.items, graphs.centred()
     on_row, on_rating = attention.split([attention.shape[1] - 1, 1], dim=1)
-    scores = torch.addcmul(items.dot(on_row), items.users.spread(on_rating.squeeze(1)), centred)
+    scores = torch.addcmul(items.dot(on_row), items.users.repeat(on_rating.squeeze(1)), centred)
     return _POOL_GAIN * messages(items, scores, centred)
 
 

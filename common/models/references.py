@@ -37,7 +37,7 @@ class UserMean(Centralised):
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
         items = graphs.items
-        total = items.users.total(graphs.ratings - items.table.rows[items.places, BIAS])[:, None]
+        total = items.users.sum(graphs.ratings - items.table.rows[items.indices, BIAS])[:, None]
         bias = (total + self.user_penalty * weights["mean"]) / (items.counts + self.user_penalty)
         return Adapted.linear(torch.cat([bias, torch.ones_like(bias)], dim=1))
 

@@ -28,7 +28,7 @@ def ridge(items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor) -> tupl
     return with_backward(gradient, lambda _: optimum.clone(), solve), residuals.detach()
 
 
-def hold_out_each(
+def leave_one_out(
     items: Lists, ratings: Tensor, prior: Tensor, penalty: Tensor, columns: int
 ) -> HeldOut:
     """Leave-one-out errors of `ridge`, in closed form (Sherman-Morrison).
@@ -44,8 +44,8 @@ def hold_out_each(
         leverages.append(rows.mul_(influence).sum(2))
         influences.append(influence[..., wanted].contiguous())
     errors = (items.dot(head) - ratings) / (1 - padded.unpadded(leverages))
-    slopes = items.users.spread(head[:, wanted].contiguous())
-    return HeldOut(items, errors, slopes.addcmul_(padded.unpadded(influences), errors[:, None]))
+    jacobian = items.users.repeat(head[:, wanted].contiguous())
+    return HeldOut(items, errors, jacobian.addcmul_(padded.unpadded(influences), errors[:, None]))
 
 
 def _cholesky(padded: Padded, penalty: Tensor) -> Tensor:

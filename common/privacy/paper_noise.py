@@ -20,16 +20,16 @@ def paper_noised(updates: Updates, clip: float, plan: Plan, noise: Noise) -> tup
     blocks = updates.blocks
     if plan.pseudo_items:
         blocks = [*blocks, _pseudo_rows(blocks, plan.pseudo_items, noise)]
-    sent = sum(block.users.total(_sent(block)) * block.values.shape[1] for block in blocks)
+    sent = sum(block.users.sum(_sent(block)) * block.values.shape[1] for block in blocks)
     strength = plan.budget.noise_multiplier * Updates(updates.size, blocks).norms(1) / sent
     noised = []
     for block in blocks:
         draws = _like(block.values, noise.laplace(np.zeros(block.values.shape, np.float32), 1.0))
-        scales = block.users.spread(strength) * _sent(block)
+        scales = block.users.repeat(strength) * _sent(block)
         noised.append(
             replace(block, values=block.values.clamp(-clip, clip) + scales[:, None] * draws)
         )
-    largest = torch.stack([block.users.largest(block.values.abs().amax(1)) for block in blocks])
+    largest = torch.stack([block.users.max(block.values.abs().amax(1)) for block in blocks])
     return Updates(updates.size, noised), int((largest.amax(0) > clip).sum())
 
 
@@ -38,19 +38,19 @@ def _sent(block: Block) -> Tensor:
 
 
 def _pseudo_rows(blocks: list[Block], count: int, noise: Noise) -> Block:
-    """Rows for random items, with the mean and spread of the user's real rows of the item table."""
+    """Rows for random items, with the mean and std of the user's real rows of the item table."""
     first = blocks[0]
     table = [block for block in blocks if block.start == first.start]
-    real = torch.stack([block.users.total(_sent(block)) for block in table]).sum(0).clamp(min=1)
+    real = torch.stack([block.users.sum(_sent(block)) for block in table]).sum(0).clamp(min=1)
     mean, square = (
-        torch.stack([block.users.total(block.values**power) for block in table]).sum(0)
+        torch.stack([block.users.sum(block.values**power) for block in table]).sum(0)
         / real[:, None]
         for power in (1, 2)
     )
-    spread = (square - mean**2).clamp(min=0).sqrt()
+    std = (square - mean**2).clamp(min=0).sqrt()
     users = Ragged(np.full(len(real), count), first.users.device)
     draws = noise.gaussian(np.zeros((len(real) * count, mean.shape[1]), np.float32), 1.0)
-    values = users.spread(mean) + users.spread(spread) * _like(mean, draws)
+    values = users.repeat(mean) + users.repeat(std) * _like(mean, draws)
     rows = _like(first.rows, noise.integers(first.height, len(values)))
     return Block(first.start, first.height, values, rows, users)
 

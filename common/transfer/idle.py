@@ -1,8 +1,8 @@
-"""Which part of a transfer job reads which setting, and so which settings are idle."""
+"""Which component of a transfer job reads which setting, and so which settings are idle."""
 
 from dataclasses import dataclass
 
-from common.config.parts import Need, Part, unread
+from common.config.parts import Component, Need, unread
 from common.config.transfer import DomainSettings, TransferConfig
 from common.transfer.releases import RELEASES
 
@@ -34,18 +34,18 @@ _LIGHTGCN: Need[Transfer] = Need("--model lightgcn", lambda job: job.settings.mo
 _CONTROLS: Need[Transfer] = Need("--controls", lambda job: job.has_controls)
 _TRAINER = "l2 epochs learning_rate decay batch_size validate_every patience device"
 
-PARTS: tuple[Part[Transfer], ...] = (
-    Part("release", "privacy epsilon delta rows", (_RELEASE,)),
-    Part("raw source's trainer", f"{_TRAINER} source_l2", (_RELEASE, _RAW)),
-    Part("raw source's LightGCN", "layers low_order_weight", (_RELEASE, _RAW, _LIGHTGCN)),
-    Part("target's trainer", _TRAINER, (_TARGET,)),
-    Part("target's LightGCN", "layers", (_TARGET, _LIGHTGCN)),
-    Part("target's features", "low_order_weight", (_TARGET, _SOURCE, _LIGHTGCN)),
-    Part("alignment", "weight warmup masked source_samples mmd_block", (_SOURCE,)),
-    Part("random control", "rows", (_CONTROLS,)),
+COMPONENTS: tuple[Component[Transfer], ...] = (
+    Component("release", "privacy epsilon delta rows", (_RELEASE,)),
+    Component("raw source's trainer", f"{_TRAINER} source_l2", (_RELEASE, _RAW)),
+    Component("raw source's LightGCN", "layers low_order_weight", (_RELEASE, _RAW, _LIGHTGCN)),
+    Component("target's trainer", _TRAINER, (_TARGET,)),
+    Component("target's LightGCN", "layers", (_TARGET, _LIGHTGCN)),
+    Component("target's features", "low_order_weight", (_TARGET, _SOURCE, _LIGHTGCN)),
+    Component("alignment", "weight warmup masked source_samples mmd_block", (_SOURCE,)),
+    Component("random control", "rows", (_CONTROLS,)),
 )
 
 
 def idle_settings(job: Transfer) -> dict[str, str]:
     """Return each setting that the job does not read, with the options that would make it act."""
-    return unread(PARTS, job)
+    return unread(COMPONENTS, job)

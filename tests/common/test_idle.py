@@ -69,7 +69,7 @@ RUNS = [
 
 
 def test_the_table_covers_every_setting_of_the_model_the_plan_and_the_optimiser():
-    read = {key for part in idle.PARTS for key in part.reads.split()}
+    read = {key for each in idle.COMPONENTS for key in each.reads.split()}
     declared = {*ModelSettings.model_fields, *PrivacySettings.model_fields}
     # These choose the parts, or are refused where they would do nothing.
     choosing = {"method", "privacy", "epsilon", "noise_multiplier", "sample_rate", "adaptive_clip"}

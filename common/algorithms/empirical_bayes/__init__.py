@@ -76,4 +76,4 @@ class EmpiricalBayes(Algorithm):
 
 def _weights(plan: Plan, model: Recommender) -> dict[str, Ints]:
     """The entries of theta 2 that train, by the name of their weight."""
-    return model.few_weights(plan.factors) if plan.trains_weights else {}
+    return model.selected_weights(plan.factors) if plan.trains_weights else {}

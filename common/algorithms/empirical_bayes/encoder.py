@@ -34,8 +34,10 @@ class Encoder:
         size = self._size
         for places, held_out in self._held_out(local.owners):
             items = held_out.items
-            rows = selected_row(held_out, item_weights.index_select(0, items.places), local.request)
-            blocks = [Block(0, count, rows, items.places, items.users)]
+            rows = selected_row(
+                held_out, item_weights.index_select(0, items.indices), local.request
+            )
+            blocks = [Block(0, count, rows, items.indices, items.users)]
             if signs is not None:
                 length = (shares.weights / signs.shape[1]) ** (1 / local.plan.budget.norm)
                 weights = local.request.clip * length * signs[local.snapshot.tensor(places)]
@@ -52,9 +54,9 @@ class Encoder:
         slots = local.snapshot.tensor(strata.of_coordinates())
         for places, held_out in self._held_out(local.owners[columns != WEIGHTS]):
             items = held_out.items
-            column = items.users.spread(local.snapshot.tensor(columns[places])).unsqueeze(1)
-            values = held_out.errors.unsqueeze(1) * held_out.slopes.gather(1, column)
-            gradient = Block(0, count, values, items.places, items.users)
+            column = items.users.repeat(local.snapshot.tensor(columns[places])).unsqueeze(1)
+            values = held_out.errors.unsqueeze(1) * held_out.jacobian.gather(1, column)
+            gradient = Block(0, count, values, items.indices, items.users)
             offered = local.snapshot.tensor(local.request.offered(local.users[places], strata))
             yield (
                 places,
@@ -72,13 +74,13 @@ class Encoder:
         """Places and held-out errors: of every rating if the model can, else of a query."""
         local = self._local
         snapshot, columns = local.snapshot, 1 + local.plan.factors
-        if snapshot.model.holds_out_each:
+        if snapshot.model.has_leave_one_out:
             for batch in snapshot.batches(local.histories, owners):
                 graphs, _ = snapshot.subgraphs(
                     local.histories, batch, lists_of(local.histories, batch)
                 )
                 weights = snapshot.weights_for(len(batch))
-                yield local.places(batch), snapshot.model.hold_out_each(weights, graphs, columns)
+                yield local.places(batch), snapshot.model.leave_one_out(weights, graphs, columns)
         else:
             for episodes in self._episodes(owners):
                 yield local.places(episodes.owners), query_errors(snapshot, episodes, columns)
@@ -107,7 +109,7 @@ def selected_row(held_out: HeldOut, item_weights: Tensor, request: Request) -> T
     clip, since norm left unused would be signal lost.
     """
     order, shares, users = request.plan.budget.norm, request.allocation, held_out.items.users
-    gradients = (item_weights * held_out.errors).unsqueeze(1) * held_out.slopes
+    gradients = (item_weights * held_out.errors).unsqueeze(1) * held_out.jacobian
     curvature = shares.curvature * (1 - HISTORY_SHARE * request.plan.tells_history)
     parts = (
         (item_weights.unsqueeze(1), curvature),
@@ -116,10 +118,10 @@ def selected_row(held_out: HeldOut, item_weights: Tensor, request: Request) -> T
     )
     scaled = []
     for values, share in parts:
-        norms = users.total(values.abs().pow(order).sum(1)) ** (1 / order)
+        norms = users.sum(values.abs().pow(order).sum(1)) ** (1 / order)
         # Rounding errors vary with the batch, so a part that is nothing else must stay small.
         scales = request.clip * share ** (1 / order) / norms.clamp(min=1e-3)
-        scaled.append(values * users.spread(scales).unsqueeze(1))
+        scaled.append(values * users.repeat(scales).unsqueeze(1))
     return torch.cat(scaled, dim=1)
 
 

@@ -23,8 +23,8 @@ def normal(*shape):
 def lists_of(sizes, tape=None):
     rows = torch.nn.functional.pad(normal(9, 4), (0, 0, 0, 1))
     random = np.random.default_rng(0)
-    places = np.concatenate([random.permutation(9)[:size] for size in sizes])
-    return Lists(EmbeddingTable(rows), Ragged(sizes), torch.from_numpy(places), tape)
+    indices = np.concatenate([random.permutation(9)[:size] for size in sizes])
+    return Lists(EmbeddingTable(rows), Ragged(sizes), torch.from_numpy(indices), tape)
 
 
 @given(SIZES)
@@ -41,14 +41,14 @@ def test_the_tape_gives_autograds_gradient_through_an_inner_gradient(sizes):
         (to_vectors,) = tape.backward(ours, torch.ones_like(ours), vectors)
         gradient = tape.gradient(lists, 1)
     gradient.add_through(features, through := torch.zeros(len(sizes), 2, 3, dtype=torch.float64))
-    parts = lists.places.split(sizes.tolist()), gradient.rows().split(sizes.tolist())
-    for user, (places, to_rows) in enumerate(zip(*parts, strict=True)):
-        rows, own = lists.table.rows[places].requires_grad_(), vectors[user]
+    parts = lists.indices.split(sizes.tolist()), gradient.rows().split(sizes.tolist())
+    for user, (indices, to_rows) in enumerate(zip(*parts, strict=True)):
+        rows, own = lists.table.rows[indices].requires_grad_(), vectors[user]
         theirs = loss(rows.mv, rows.T.mv, lambda scores: scores.softmax(0), own)
         expected, to_own = torch.autograd.grad(theirs, [rows, own])
         torch.testing.assert_close(to_rows, expected[:, 1:])
         torch.testing.assert_close(to_vectors[user], to_own)
-        torch.testing.assert_close(through[user], features[places].T @ expected[:, 1:])
+        torch.testing.assert_close(through[user], features[indices].T @ expected[:, 1:])
 
 
 def test_a_softmax_bears_scores_that_are_far_apart():
@@ -61,7 +61,7 @@ def test_padding_keeps_every_row_and_wastes_no_more_than_allowed(sizes, waste):
     lists, runs = lists_of(sizes), bucket_sizes(sizes, None, waste)
     padded = Padded(lists, runs)
     blocks = list(padded.rows(lists.table.rows))
-    assert torch.equal(padded.unpadded(blocks), lists.table.rows[lists.places])
+    assert torch.equal(padded.unpadded(blocks), lists.table.rows[lists.indices])
     sums = torch.cat([block.sum(1) for block in blocks])
     torch.testing.assert_close(sums, lists.pool(torch.ones(sizes.sum(), dtype=torch.float64)))
     for run in np.split(sizes, np.cumsum(runs)[:-1]):

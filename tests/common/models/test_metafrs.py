@@ -16,7 +16,7 @@ from common.models.episodes import draw_sets
 from common.models.gradients import Episodes, user_gradients
 from common.models.layout import Layout
 from common.models.metafrs import MetaFRS
-from common.models.ridge import hold_out_each, ridge
+from common.models.ridge import leave_one_out, ridge
 from common.models.snapshot import Snapshot
 
 USERS, ITEMS = 9, 30
@@ -188,13 +188,13 @@ def test_ridge_matches_scikit_learn():
 
 def test_holding_out_each_equals_refitting_without_each():
     rows, ratings, prior, penalty = _regression()
-    found = hold_out_each(_one_list(rows), ratings, prior, penalty, columns=2)
+    found = leave_one_out(_one_list(rows), ratings, prior, penalty, columns=2)
     for left_out in range(12):
         kept = torch.arange(12) != left_out
         head, _ = ridge(_one_list(rows[kept]), ratings[kept], prior, penalty)
         error = rows[left_out] @ head[0] - ratings[left_out]
         torch.testing.assert_close(found.errors[left_out], error)
-        torch.testing.assert_close(found.slopes[left_out], head[0, 1:3])
+        torch.testing.assert_close(found.jacobian[left_out], head[0, 1:3])
 
 
 def test_recommendations_are_the_best_unrated_predictions():
