@@ -63,7 +63,9 @@ def _dataset(name: str) -> Dataset:
 
 
 def runs(name: str, seeds: int, **options: Any) -> list[Summary]:
-    options |= {"test": _file("ml-100k/u1.test")} if name == U1 else {}
+    if name == U1:  # Its split is given.
+        options = {key: value for key, value in options.items() if not key.startswith("split")}
+        options["test"] = _file("ml-100k/u1.test")
     with tempfile.TemporaryDirectory() as folder:
         return [
             coldframe.train(_dataset(name), seed=seed, out=f"{folder}/{seed}", **options).summary
@@ -164,11 +166,11 @@ def noise(names: tuple[str, ...] = ("ml-100k", "Jester", SPARSE)) -> None:
 
 
 def audits() -> None:
-    keys = ("epsilon_claimed", "epsilon_lower_bound", "rated_item_auc", "popularity_auc")
-    keys += ("rating_sign_accuracy", "membership_auc")
+    keys = ["epsilon_claimed", "epsilon_lower_bound", "rated_item_auc", "popularity_auc"]
+    keys += ["rating_sign_accuracy", "membership_auc"]
     header("privacy", *(key.replace("_", " ") for key in keys), "faults")
-    sound = [{"privacy": name, "epsilon": 8} for name in MECHANISMS]
-    for options in [{"privacy": "paper"}, {"privacy": "laplace", "epsilon": 1}, *sound]:
+    settings: list[dict[str, Any]] = [{"privacy": "paper"}, {"privacy": "laplace", "epsilon": 1}]
+    for options in settings + [{"privacy": name, "epsilon": 8} for name in MECHANISMS]:
         with tempfile.TemporaryDirectory() as folder:
             report = coldframe.audit(coldframe.train("ml-100k", seed=0, out=folder, **options).path)
         cells = ("none" if report[key] is None else f"{report[key]:.3f}" for key in keys)
