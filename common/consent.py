@@ -1,4 +1,7 @@
-"""Which plug-in files a stored run may execute: those whose very bytes the user has asked for."""
+"""Decides which plug-ins a stored run may execute.
+
+They are the files whose very bytes the user has asked for, and the classes given to this process.
+"""
 
 import hashlib
 import os
@@ -7,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from common.errors import InputError
-from common.plugins import is_plugin
+from common.plugins import is_plugin_class, is_plugin_file, require_unchanged
 from common.text import printable
 
 _allowed: set[str] = set()
@@ -22,8 +25,10 @@ def allow(file: str | Path) -> None:
 
 
 def require_allowed(*names: str) -> None:
-    """For the names of a method or a mechanism that were read from a run, not given by the user."""
-    for name in filter(is_plugin, names):
+    """Refuse any plug-in, among names read from a run, that the user has not asked for."""
+    for name in filter(is_plugin_class, names):
+        require_unchanged(name)
+    for name in filter(is_plugin_file, names):
         digest = _digest(Path(name).expanduser())
         if digest not in _allowed and not (_records() / digest).exists():
             raise InputError(
@@ -33,8 +38,8 @@ def require_allowed(*names: str) -> None:
 
 
 def beside(folder: Path, name: str) -> str:
-    """A method's name, where a plug-in is taken to be the copy that lies in `folder`."""
-    return str(folder / Path(name).name) if is_plugin(name) else name
+    """Return a method's name, with a plug-in file taken to be its copy in `folder`."""
+    return str(folder / Path(name).name) if is_plugin_file(name) else name
 
 
 def _digest(path: Path) -> str:

@@ -14,7 +14,7 @@ from common.data.catalogue import Catalogue
 from common.data.histories import Scale
 from common.errors import InputError
 from common.integrity import DamageError, reading
-from common.plugins import is_plugin
+from common.plugins import is_plugin, is_plugin_file
 from common.privacy.statement import Statement
 from common.privacy.version_1 import as_proved
 from common.storage import read_arrays, read_json, replacing, write_arrays, write_json
@@ -43,7 +43,7 @@ class Release:
     def save(self, folder: Path) -> None:
         """Write the files. The model names the checksums of the two that belong with it."""
         method = Path(self.settings.method)
-        if is_plugin(method.name):
+        if is_plugin_file(method.name):
             with replacing(folder / method.name, shared=True) as copy:
                 copy.write_bytes(method.read_bytes())
         companions = {

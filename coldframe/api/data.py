@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from coldframe.keywords import shows_settings
+from coldframe.options import ReadOptions
 from common.arrays import Texts
 from common.config.reading import ReadSettings
 from common.data.checks import find_doubt
@@ -14,19 +16,36 @@ from common.data.roster import RosterSource
 from common.data.tables import Dataset, Items, Ratings, Trust
 
 
+@shows_settings
 def inspect(
     data: Source | Dataset = "demo",
     *,
     items: Source | None = None,
     social: Source | None = None,
     roster: RosterSource | None = None,
-    **options: Any,
+    **options: Unpack[ReadOptions],
 ) -> dict[str, Any]:
     """Read data as every command does, and describe it.
 
-    `options` are the reading options, such as `user_column="who"`. The result holds the counts,
-    the scale and, under "files", each file's format and columns and what was dropped from it.
     Values that `train` would doubt or refuse as ratings get a warning.
+
+    Args:
+        data: The ratings: a frame, a file, a folder, an archive or a known name.
+        items: A table of item features.
+        social: Trust edges.
+        roster: The public list of users.
+        **options: The settings for reading files, such as `user_column="who"`.
+
+    Returns:
+        A dict of the counts and the scale. Under "files" are each file's format and columns, and
+        what was dropped from it.
+
+    Raises:
+        InputError: If a file cannot be read. The message names the file and the line.
+
+    Example:
+        >>> coldframe.inspect(ratings)["interactions"] == len(ratings)
+        True
     """
     dataset = read_dataset(
         data, ReadSettings.build(options), items=items, social=social, roster=roster

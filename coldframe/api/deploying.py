@@ -5,8 +5,7 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,15 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from client.ledger import Ledger
 from client.owner import KEY_FILE, Owner
 from client.roster import CARD_FILE, ROSTER_FILE, checked_roster
+from coldframe.api.plugins import refuse_classes, with_classes_named
 from coldframe.deployment import choosing, compose, folders
 from coldframe.deployment.access import hand_over
 from coldframe.deployment.choosing import profile_of
 from coldframe.deployment.containers import run_containers
 from coldframe.deployment.intake import NOBODY, check_catalogue, declared_roster, read_holdings
 from coldframe.deployment.settings import HOST_PATTERN, OwnerSettings, SetupSettings
+from coldframe.keywords import shows_settings
+from coldframe.options import DeployOptions, JoinOptions
 from common.data.roster import read_id_lines
 from common.deployment import AUTHORITY_FILE, PUBLIC_FILE, Public
 from common.errors import InputError, RunError
@@ -31,13 +33,28 @@ from server.members import MEMBERS_FILE, Member, read_members, write_members
 
 if TYPE_CHECKING:
     from coldframe.api.runs import Run
-    from coldframe.api.transferring import TransferRun
 
 Place = str | Path
 
 
-def init(folder: Place | None = None, **options: Any) -> Path:
-    """Make the keys, the parties' folders and the compose files. Other options are the runs'."""
+@shows_settings
+def init(folder: Place | None = None, **options: Unpack[DeployOptions]) -> Path:
+    """Set a deployment up: make the keys, a folder for each party, and the compose files.
+
+    Args:
+        folder: The new deployment's folder. The default is `deployment/PROFILE`.
+        **options: The settings of the set-up, and any defaults for its runs.
+
+    Returns:
+        The deployment's folder.
+
+    Raises:
+        InputError: If a setting or the data is wrong, or the folder is taken.
+
+    Example:
+        >>> coldframe.deploy.init("hub", nodes=2, epsilon=1).name
+        'hub'
+    """
     setup, values = _divided(options)
     path = _folder(folder, setup)
     if choosing.run_settings(setup.profile, values).resume:
@@ -49,10 +66,29 @@ def init(folder: Place | None = None, **options: Any) -> Path:
     return path
 
 
-def up(folder: Place | None = None, *, gpu: bool = False, **options: Any) -> "Run | TransferRun":
+@shows_settings
+def up(
+    folder: Place | None = None, *, gpu: bool = False, **options: Unpack[DeployOptions]
+) -> "Run | Any":
     """Set the folder up if it is new, start its containers, run once, and stop them.
 
-    The run has the options that the folder was set up with, under those given here.
+    Args:
+        folder: The deployment's folder. The default is `deployment/PROFILE`.
+        gpu: Give the nodes' containers the GPU.
+        **options: The run's settings, over those that the folder was set up with. A new folder
+            also takes those of `init`.
+
+    Returns:
+        The finished `Run`, or under the profile idt a `TransferRun`.
+
+    Raises:
+        InputError: If a setting is wrong, or another run is using the folder.
+        RunError: If Docker is not installed, or the run fails.
+
+    Example:
+        This one needs Docker.
+
+        >>> run = coldframe.deploy.up("federation", epsilon=4)  # doctest: +SKIP
     """
     from coldframe.api.runs import load
 
@@ -72,8 +108,33 @@ def up(folder: Place | None = None, *, gpu: bool = False, **options: Any) -> "Ru
     return load(path / "runs" / name)
 
 
-def join(folder: Place, *, public: Place, superlink: str, name: str, **options: Any) -> Path:
-    """Make a node on its owner's host. Returns its card, for the operator to `admit`."""
+@shows_settings
+def join(
+    folder: Place, *, public: Place, superlink: str, name: str, **options: Unpack[JoinOptions]
+) -> Path:
+    """Make a node on its owner's host, to take part in somebody's deployment.
+
+    Args:
+        folder: The new node's folder.
+        public: A copy of the operator's folder `public/`.
+        superlink: The operator's address, as HOST:PORT.
+        name: The node's name.
+        **options: The owner's settings, of which `data` is required.
+
+    Returns:
+        The path of the node's card, which the operator needs for `admit`.
+
+    Raises:
+        InputError: If a setting or the data is wrong, or the folder is taken.
+
+    Example:
+        >>> hub = coldframe.deploy.init("operator", nodes=1, host="localhost")
+        >>> card = coldframe.deploy.join(
+        ...     "shop", public=hub / "public", superlink="localhost:9092", name="shop", data="demo"
+        ... )
+        >>> card.exists()
+        True
+    """
     settings, path = OwnerSettings.build(options), Path(folder).expanduser()
     if not re.fullmatch(rf"{HOST_PATTERN}:\d{{1,5}}", superlink):
         raise InputError(f"--superlink {superlink}: expected HOST:PORT")
@@ -93,7 +154,26 @@ def join(folder: Place, *, public: Place, superlink: str, name: str, **options: 
 
 
 def admit(folder: Place, card: Place) -> str:
-    """Register a node from its card, and return its name. It counts from the SuperLink's start."""
+    """Register a node from its card. It counts from the next start of the SuperLink.
+
+    Args:
+        folder: The deployment's folder.
+        card: The card that `join` made.
+
+    Returns:
+        The node's name.
+
+    Raises:
+        InputError: If the card is unreadable or for the other profile, or its name or key is taken.
+
+    Example:
+        >>> hub = coldframe.deploy.init("centre", nodes=1, host="localhost")
+        >>> card = coldframe.deploy.join(
+        ...     "club", public=hub / "public", superlink="localhost:9092", name="club", data="demo"
+        ... )
+        >>> coldframe.deploy.admit(hub, card)
+        'club'
+    """
     path = Path(folder).expanduser()
     member = Member.build(read_json(Path(card).expanduser()).get("member", {}))
     try:
@@ -112,7 +192,23 @@ def admit(folder: Place, card: Place) -> str:
 
 
 def ledger(node: Place) -> pd.DataFrame:
-    """Columns user, uploads, epsilon_spent, epsilon_left, delta_spent and unprotected_uploads."""
+    """Read what each user of a deployed node has spent of their privacy budget.
+
+    Args:
+        node: The node's folder.
+
+    Returns:
+        A frame with the columns user, uploads, epsilon_spent, epsilon_left, delta_spent and
+        unprotected_uploads.
+
+    Raises:
+        InputError: If the folder is not a node's, or its ledger is damaged.
+
+    Example:
+        >>> folder = coldframe.deploy.init("federation", nodes=1, budget=10)
+        >>> float(coldframe.ledger(folder / "node-1")["epsilon_left"].min())
+        10.0
+    """
     owner = Owner(Path(node).expanduser())
     book = Ledger.load(owner.ledger)
     epsilons, deltas = book.spent()
@@ -131,6 +227,8 @@ def ledger(node: Place) -> pd.DataFrame:
 
 
 def _divided(options: Mapping[str, Any]) -> tuple[SetupSettings, dict[str, Any]]:
+    """Divide the options into those of the set-up and those of its runs."""
+    refuse_classes(with_classes_named(options), "a deployment")
     given = {key.replace("-", "_"): value for key, value in options.items() if value is not None}
     if isinstance(given.get("source"), list | tuple):
         given["source"] = json.dumps([*map(str, given["source"])])
@@ -158,6 +256,3 @@ def _choose_run(folder: Path, values: Mapping[str, Any]) -> str:
             require_small(delta, len(Owner(node).ratings.user_ids))
     choosing.write_options(folder / "operator" / choosing.RUN_FILE, chosen)
     return str(chosen["out"])
-
-
-deploy = SimpleNamespace(init=init, up=up, join=join, admit=admit)

@@ -8,10 +8,23 @@ from simulations.report.page import write_report
 
 
 def report(*folders: str | Path, out: str | Path | None = None) -> Path:
-    """Write report.html, figures/ and tables/, and return the page's path.
+    """Write report.html, figures/ and tables/ for finished runs and sweeps.
 
-    They go in `out`. Its default is the folder itself, or for several folders `comparison`.
     A file that no report wrote is never overwritten.
+
+    Args:
+        *folders: The folders of the runs and sweeps.
+        out: Where to write. The default is the one folder given, or `comparison` for several.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        InputError: If a folder holds no finished run, or `out` is a file or inside a `release/`.
+
+    Example:
+        >>> coldframe.report("run").name
+        'report.html'
     """
     paths = list(dict.fromkeys(Path(folder).expanduser().resolve() for folder in folders))
     if not paths:

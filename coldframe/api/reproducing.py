@@ -3,12 +3,15 @@
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
+from coldframe.api.plugins import with_classes_named
 from coldframe.api.training import train
 from coldframe.api.transferring import transfer
+from coldframe.keywords import shows_settings
+from coldframe.options import ReproduceOptions
 from common.config.model import ModelSettings
 from common.config.privacy import PrivacySettings
 from common.data.writing import write_csv
@@ -34,10 +37,33 @@ TUNED: dict[str, dict[str, float]] = {
 _IDT_ARMS = {"base": "", "irt": "-irt", "gaussian": "-gaussian", "paper_weight": "-idt"}
 
 
-def reproduce(paper: str, *, out: str | Path | None = None, **options: Any) -> pd.DataFrame:
-    """Run the experiments of metafrs, melu or idt. `options` are those of `train` or `transfer`.
+@shows_settings
+def reproduce(
+    paper: str,
+    *,
+    out: str | Path | None = None,
+    progress: bool = False,
+    **options: Unpack[ReproduceOptions],
+) -> pd.DataFrame:
+    """Run a paper's experiments, and set our figures beside the published ones.
 
-    Each run gets a folder under `out`, and the table is also written there, as results.csv.
+    Args:
+        paper: "metafrs", "melu" or "idt".
+        out: The folder for the runs, and for the table as results.csv.
+        progress: Show the progress on standard error.
+        **options: Any setting of `train`, or for idt of `transfer`. `method` may be a comma list.
+
+    Returns:
+        The table as a frame.
+
+    Raises:
+        InputError: If a setting or the data is wrong, or `out` holds a table already.
+        RunError: If a run fails.
+
+    Example:
+        >>> table = coldframe.reproduce("metafrs", data=ratings, method="fedmf", rounds=2)
+        >>> "fedmf" in table["method"].tolist()
+        True
     """
     papers = {"metafrs": _metafrs, "melu": _melu, "idt": _idt}
     if paper not in papers:
@@ -47,7 +73,9 @@ def reproduce(paper: str, *, out: str | Path | None = None, **options: Any) -> p
         raise InputError(f"{results} already exists: choose another --out")
     if options.get("resume") and not any(RunFolder(run).begun for run in folder.glob("*")):
         RunFolder.reopen(out)
-    frame = pd.DataFrame(papers[paper](folder, options))
+    frame = pd.DataFrame(
+        papers[paper](folder, with_classes_named(options) | {"progress": progress})
+    )
     write_csv(frame, results)
     frame.attrs["folder"] = str(folder)
     return frame

@@ -1,13 +1,17 @@
 """Using a finished run, as a user's device would."""
 
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from coldframe.keywords import shows_settings
+from coldframe.options import ReadOptions
 from common.consent import require_allowed
 from common.data.reader import Source
 from common.errors import InputError
@@ -17,45 +21,77 @@ from common.metrics import LEFT_OUT, Metrics, score
 from common.privacy.statement import Statement
 from common.release import MODEL_FILE, Release
 from common.runs import RunFolder
-
-if TYPE_CHECKING:
-    from coldframe.api.transferring import TransferRun
+from common.text import printable
 
 
-def load(run: str | Path) -> "Run | TransferRun":
-    """Open a run's folder, or a `release/` folder on its own."""
+# `Any` stands for a TransferRun, so that a type checker asks for no isinstance test of each run.
+def load(run: str | Path) -> "Run | Any":
+    """Open a finished run. Opening it executes none of its plug-ins.
+
+    Args:
+        run: A run's folder, or a `release/` folder on its own.
+
+    Returns:
+        A `Run`, or a `TransferRun` if `transfer` made the folder.
+
+    Raises:
+        InputError: If the folder holds no finished run.
+
+    Example:
+        >>> coldframe.load("run/release").privacy.mechanism
+        'laplace'
+    """
     path = Path(run).expanduser()
     if not (path / MODEL_FILE).exists() and RunFolder(path).summary().get("task") == "transfer":
-        from coldframe.api.transferring import TransferRun
+        from coldframe.api.transfer_runs import TransferRun
 
         return TransferRun(path)
     return Run(path)
 
 
 class Run:
-    """A trained rating model. Every file may be a pandas frame, and `options` are for reading."""
+    """A trained rating model, from `train` or `load`. It predicts as a user's device would.
+
+    Attributes:
+        path: The run's folder.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.path = Path(folder).expanduser().resolve()
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
+        facts = []
+        with suppress(InputError, OSError):  # A damaged or deleted run still has a repr.
+            facts += [Path(self._release.settings.method).name, self.privacy.headline()]
+            if (rmse := (self.summary.get("metrics") or {}).get("rmse")) is not None:
+                facts.insert(1, f"test RMSE {rmse:.4f}")
+        return shown(self, self.path, facts)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The experimenter's view, which a release on its own lacks."""
+        """The content of summary.json, which no epsilon covers and a lone release lacks."""
         return RunFolder(self.path).summary()
 
     @property
     def metrics(self) -> Metrics:
+        """The scores on the test ratings, such as `rmse` and `mae`, with their intervals."""
         return dict(self.summary["metrics"])
 
     @property
     def privacy(self) -> Statement:
+        """The privacy `Statement` of the run's release."""
         return self._release.statement
 
     def describe(self) -> str:
-        """The result table."""
+        """Describe the run as the command line does.
+
+        Returns:
+            The data, the scores and the privacy statement, as text.
+
+        Example:
+            >>> "RMSE" in coldframe.load("run").describe()
+            True
+        """
         if self.summary.get("deployed"):
             from server.deployed import describe as describe_deployed
 
@@ -64,6 +100,7 @@ class Run:
 
         return describe(self.path)
 
+    @shows_settings
     def predict(
         self,
         pairs: Source,
@@ -71,13 +108,33 @@ class Run:
         *,
         items: Source | None = None,
         social: Source | None = None,
-        **options: Any,
+        **options: Unpack[ReadOptions],
     ) -> pd.DataFrame:
-        """Columns user, item and prediction, after each user has adapted to their history."""
+        """Predict ratings, after adapting the model to each user's history.
+
+        Args:
+            pairs: A frame or file of the users and items to predict.
+            history: The ratings that the users have given. A user with none is a new user.
+            items: The features of items that training never saw.
+            social: Trust edges, for a model that attends over a graph.
+            **options: The settings for reading files. The run's own are the default.
+
+        Returns:
+            A frame with the columns user, item and prediction, in the order of `pairs`.
+
+        Raises:
+            InputError: If a file is wrong, or the run needs a plug-in that is not allowed.
+
+        Example:
+            >>> pairs = ratings[["user", "item"]].head(3)
+            >>> list(coldframe.load("run").predict(pairs, history=ratings))
+            ['user', 'item', 'prediction']
+        """
         given = self._given(history, items, social, options)
         frame, users, wanted = given.pairs(pairs)
         return frame.assign(prediction=given.devices.predict(users, wanted))
 
+    @shows_settings
     def recommend(
         self,
         history: Source | None = None,
@@ -86,13 +143,34 @@ class Run:
         *,
         items: Source | None = None,
         social: Source | None = None,
-        **options: Any,
+        **options: Unpack[ReadOptions],
     ) -> pd.DataFrame:
-        """Columns user, rank, item, score and title, for a user, several or all in `history`."""
+        """Recommend to each user the best items that they have not rated.
+
+        Args:
+            history: The ratings that the users have given.
+            user: One user's id, or a list of them. The default is everyone in `history`.
+            top: How many items to recommend to each user.
+            items: The features of items that training never saw.
+            social: Trust edges, for a model that attends over a graph.
+            **options: The settings for reading files. The run's own are the default.
+
+        Returns:
+            A frame with the columns user, rank, item, score and title.
+
+        Raises:
+            InputError: If a file is wrong, or the run needs a plug-in that is not allowed.
+
+        Example:
+            >>> best = coldframe.load("run").recommend(ratings, user=ratings["user"][0], top=3)
+            >>> best["rank"].tolist()
+            [1, 2, 3]
+        """
         top = checked_top(top)
         given = self._given(history, items, social, options)
         return given.devices.recommend(given.users(user), top)
 
+    @shows_settings
     def evaluate(
         self,
         test: Source,
@@ -100,9 +178,27 @@ class Run:
         *,
         items: Source | None = None,
         social: Source | None = None,
-        **options: Any,
+        **options: Unpack[ReadOptions],
     ) -> Metrics:
-        """RMSE, MAE and NDCG, with counts and intervals, on the pairs that `history` lacks."""
+        """Score the model on test ratings. Pairs that are also in `history` are left out.
+
+        Args:
+            test: The ratings to score on.
+            history: The ratings that the model adapts to.
+            items: The features of items that training never saw.
+            social: Trust edges, for a model that attends over a graph.
+            **options: The settings for reading files. The run's own are the default.
+
+        Returns:
+            A dict of RMSE, MAE and NDCG, with counts and 95% intervals.
+
+        Raises:
+            InputError: If a file is wrong, or the run needs a plug-in that is not allowed.
+
+        Example:
+            >>> coldframe.load("run").evaluate(ratings[::2], history=ratings[1::2])["rmse"] < 2
+            True
+        """
         given = self._given(history, items, social, options)
         truth, left_out = given.test(test)
         assert truth.values is not None
@@ -120,18 +216,23 @@ class Run:
         history: Source | None,
         items: Source | None,
         social: Source | None,
-        options: dict[str, Any],
+        options: Mapping[str, Any],
     ) -> Given:
         require_allowed(self._release.settings.method)  # Before any long read.
         folder = self.path.parent if RunFolder(self.path.parent).release == self.path else self.path
         return Given(self._release, reading_of(folder, options), history, items, social)
 
 
-def reading_of(folder: Path, options: dict[str, Any]) -> Reading:
-    """The user's reading options, over the run's own if its private folder is there to be read."""
+def reading_of(folder: Path, options: Mapping[str, Any]) -> Reading:
+    """Lay the user's reading options over the run's own, if its private folder can be read."""
     run = RunFolder(folder)
     is_open = os.access(run.private, os.R_OK | os.X_OK) and run.begun
-    return Reading.of(options, run.settings() if is_open else {})
+    return Reading.of(dict(options), run.settings() if is_open else {})
+
+
+def shown(result: object, path: Path, facts: list[str]) -> str:
+    """Word the repr of a result that lives in a folder."""
+    return printable(f"<{'; '.join([f'{type(result).__name__} in {path}', *facts])}>")
 
 
 def checked_top(top: object) -> int:

@@ -1,11 +1,17 @@
 """Sweeps over any settings of `train` or `transfer`."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
+from coldframe.api.plugins import class_among, refuse_classes, with_classes_named
+from coldframe.api.runs import shown
+from coldframe.keywords import shows_settings
+from coldframe.options import SweepOptions
 from common.config.sweep import SweepSettings
+from common.data.reader import Source
 from common.data.tables import Dataset
 from common.errors import InputError
 from common.text import table
@@ -20,12 +26,39 @@ from simulations.sweep.trial import StudyFolder
 _OBJECTS = (pd.DataFrame, Dataset, FeatureSet)
 
 
-def sweep(data: Any = None, *, progress: bool = False, **options: Any) -> "Study":
-    """Run a grid of trials in the folder `out`. A setting that is given a list is an axis.
+@shows_settings
+def sweep(
+    data: Source | Dataset | Iterable[str | Path] | None = None,
+    *,
+    progress: bool = False,
+    **options: Unpack[SweepOptions],
+) -> "Study":
+    """Run a grid of trials of `train` or `transfer`. A setting that is given a list is an axis.
 
-    Any file may be a pandas frame. A trial that fails is a warning, and a row with an `error`.
+    The trials run side by side on Ray. If a plug-in is given as a class, they run in turn in this
+    process. A trial that fails is a warning, and a row with an `error`.
+
+    Args:
+        data: The ratings, as for `train`, or a list of names and paths.
+        progress: Show the progress on standard error.
+        **options: The settings of the sweep, of which `out` is required, and any setting of
+            `train`, or of `transfer` if there is a `target` or a `source`.
+
+    Returns:
+        The finished `Study`.
+
+    Raises:
+        InputError: If a setting or the data is wrong, or `out` holds a different sweep.
+        RunError: If Ray fails.
+
+    Example:
+        >>> study = coldframe.sweep(
+        ...     ratings, epsilon=[1, 8], reference=False, engine="local", out="study"
+        ... )
+        >>> len(study.results), study.failed
+        (2, {})
     """
-    settings, axes, frames = _parts(options if data is None else options | {"data": data})
+    settings, axes, frames = _parts(options if data is None else {**options, "data": data})
     with progress_bar("sweep", show=progress) as report:
         folder = run_study(settings, axes, frames, report)
     write_or_warn(folder, exports="headline")
@@ -33,7 +66,7 @@ def sweep(data: Any = None, *, progress: bool = False, **options: Any) -> "Study
 
 
 def plan_sweep(**options: Any) -> str:
-    """The trials that `sweep` would run with the same arguments."""
+    """List the trials that `sweep` would run with the same arguments."""
     settings, axes, _ = _parts({"out": "."} | options)
     own, axes = completed(settings, axes)
     grid = make_grid(axes, own)
@@ -42,8 +75,14 @@ def plan_sweep(**options: Any) -> str:
     return "\n".join([table(rows), f"{len(rows):,} runs of {grid.task}", *picking, *grid.notes])
 
 
-def _parts(options: dict[str, Any]) -> tuple[SweepSettings, Options, dict[str, Any]]:
+def _parts(options: Mapping[str, Any]) -> tuple[SweepSettings, Options, dict[str, Any]]:
+    """Divide the options into the sweep's own settings, its trials' axes, and the frames."""
+    options = with_classes_named(options)
     given = {key.replace("-", "_"): value for key, value in options.items() if value is not None}
+    if given.get("address") or given.get("engine") == "ray":
+        refuse_classes(given, "a sweep on Ray", 'use engine="local", or ')
+    elif class_among(_begun_with(given) | given):
+        given.setdefault("engine", "local")
     settings = SweepSettings.build(
         {key: given.pop(key, None) for key in SweepSettings.model_fields}
     )
@@ -61,28 +100,47 @@ def _parts(options: dict[str, Any]) -> tuple[SweepSettings, Options, dict[str, A
     return settings, read_options(given), frames
 
 
+def _begun_with(given: Mapping[str, Any]) -> Options:
+    """Return the options of the sweep that is being resumed, if one is."""
+    if not SweepSettings.build({key: given.get(key) for key in ("out", "resume")}).resume:
+        return {}
+    return dict(StudyFolder.reopen(given.get("out")).settings()["options"])
+
+
 class Study:
-    """A finished sweep. `coldframe.load(study.path / "trials" / name)` opens one of its runs."""
+    """A finished sweep. `coldframe.load(study.path / "trials" / name)` opens one of its runs.
+
+    Attributes:
+        path: The sweep's folder. `coldframe.Study(path)` opens it again.
+        summary: The content of summary.json.
+    """
 
     def __init__(self, folder: str | Path) -> None:
         self.path = Path(folder).expanduser().resolve()
         self.summary = StudyFolder(self.path).summary()
 
     def __repr__(self) -> str:
-        return f"Study({str(self.path)!r})"
+        trials = f"{len(self.summary['trials'])} trials of {self.summary['of']}"
+        axes = [key for key, values in self.summary["options"].items() if len(values) > 1]
+        over = f" over {', '.join(axes)}" if axes else ""
+        return shown(self, self.path, [trials + over, f"{len(self.failed)} failed"])
 
     @property
     def results(self) -> pd.DataFrame:
-        """One row for each trial, as in results.csv."""
+        """A frame with one row for each trial, as in results.csv."""
         return results_frame(StudyFolder(self.path), self.summary["trials"])
 
     @property
     def failed(self) -> dict[str, str]:
-        """The cause for each trial that failed."""
+        """The cause of each trial that failed, by the trial's name."""
         return {trial["name"]: trial["error"] for trial in self.summary["trials"] if trial["error"]}
 
     def describe(self) -> str:
-        """The best setting at each epsilon, and what all the runs together would cost."""
+        """Describe the sweep as the command line does.
+
+        Returns:
+            The best setting at each epsilon, and what all the runs together would cost, as text.
+        """
         from simulations.report.page import describe_study
 
         return describe_study(self.path)

@@ -1,30 +1,60 @@
 """Training a rating model."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from coldframe.api.plans import TrainingPlan
+from coldframe.api.plugins import refuse_classes, with_classes_named
 from coldframe.api.runs import Run
-from common.algorithms import algorithm_class
+from coldframe.keywords import shows_settings
+from coldframe.options import TrainOptions
 from common.config.train import TrainConfig
 from common.data.reader import Source
 from common.data.tables import Dataset
-from common.models.registry import build_model
+from common.errors import InputError
 from simulations.callbacks import OnRound
 from simulations.engines.run import check_engine, run_task
 from simulations.training.designing import FILE_SETTINGS, IN_MEMORY, design
 from simulations.training.preparing import completed, prepare
-from simulations.training.table import describe_plan
 
 
+@shows_settings
 def train(
     data: Source | Dataset | None = None,
     *,
     progress: bool = False,
     on_round: OnRound | None = None,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> Run:
-    """Run one experiment. `options` are the settings; any file may be a pandas frame instead."""
+    """Train a federated rating model in a simulation, and score it.
+
+    Args:
+        data: The ratings: a pandas frame, a file, a folder, an archive or a known name such as
+            "ml-100k". The default is the synthetic demo.
+        progress: Show the progress on standard error.
+        on_round: A function that is given a `RoundRecord` after each round. What it returns is
+            ignored. If it raises an exception, training goes on and ends with a warning.
+        **options: Any setting of `train`. A file may be a pandas frame, `method` a subclass of
+            `Model`, and `privacy` a subclass of `Mechanism`.
+
+    Returns:
+        The finished `Run`, which is stored in the folder `out`.
+
+    Raises:
+        InputError: If a setting or the data is wrong, or `out` is taken.
+        RunError: If training diverges or the engine fails.
+
+    Example:
+        >>> run = coldframe.train(ratings, scale="1:5", epsilon=4, out="first")
+        >>> round(run.privacy.epsilon, 1)
+        4.0
+    """
     settings, frames = settings_and_frames(data, options)
+    if on_round is not None and not callable(on_round):
+        raise InputError("on_round: expected a function, which is given each round's record")
+    if settings.engine == "ray":
+        refuse_classes(completed(settings).given(), 'engine="ray"', 'use engine="local", or ')
     check_engine(settings)
     folder = prepare(settings, frames)
     if not (folder / "summary.json").exists():
@@ -32,18 +62,34 @@ def train(
     return Run(folder)
 
 
-def plan(data: Source | Dataset | None = None, **options: Any) -> str:
-    """What `train` would do with the same arguments: noise, uploads, what trains, epsilon."""
+@shows_settings
+def plan(data: Source | Dataset | None = None, **options: Unpack[TrainOptions]) -> TrainingPlan:
+    """Work out what `train` would do with the same arguments, without training or writing a run.
+
+    Args:
+        data: The ratings, as for `train`.
+        **options: Any setting of `train`.
+
+    Returns:
+        A `TrainingPlan`, with the rounds, the uploads, the noise, what trains and epsilon.
+
+    Raises:
+        InputError: If a setting or the data is wrong.
+
+    Example:
+        >>> plan = coldframe.plan(ratings, privacy="central", epsilon=2, rounds=10)
+        >>> plan.rounds, round(plan.epsilon, 1)
+        (10, 2.0)
+    """
     settings, frames = settings_and_frames(data, options)
-    _, setup = design(completed(settings), frames)
-    trained = algorithm_class(setup.plan.trains).describe(setup.plan, build_model(setup.settings))
-    return describe_plan(setup.plan, trained, setup.statement, setup.data)
+    return TrainingPlan._of(design(completed(settings), frames)[1])
 
 
 def settings_and_frames(
-    data: object, options: dict[str, Any]
+    data: object, options: Mapping[str, Any]
 ) -> tuple[TrainConfig, dict[str, Any]]:
-    values = options | {"data": data}
+    """Validate the options, and set aside the frames that stand in for files."""
+    values = with_classes_named(options) | {"data": data}
     frames = {
         key: values[key]
         for key in FILE_SETTINGS

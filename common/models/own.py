@@ -20,46 +20,82 @@ from common.models.base import USUAL_RATING, Adapted, Recommender, Subgraphs, We
 from common.models.layers import evaluating, modules_of, seeded
 
 _ENTRIES_AT_ONCE = 2**22
-# A run under vmap and autograd costs this many plain ones to start.
-_RUN_COST = 20
+# A bucket under vmap and autograd costs this many plain ones to start.
+_BUCKET_COST = 20
 
 
 class Model(ABC):
-    """A rating model for one user. Coldframe differentiates it, batches it and makes it private.
+    """The base class of your own rating model, which you write for one user.
 
-    An item is a row `[1, bias, embedding...]` of length `2 + dim`, which Coldframe trains along
-    with your weights. Ratings run from -2 to 2, whatever the data's scale.
+    Coldframe differentiates it, batches it and makes it private. An item is a row
+    `[1, bias, embedding...]` of length `2 + dim`, which Coldframe trains along with your weights.
+    Ratings run from -2 to 2, whatever the data's scale. Give the subclass or its file as `method`.
+
+    Attributes:
+        dim: The length of an item's embedding.
+        batched: Set it to False if `adapt` cannot run under `torch.vmap`. It is then called user
+            by user.
+        training: False while the model predicts, as on a torch module.
+
+    Example:
+        >>> class Biases(coldframe.Model):
+        ...     def adapt(self, weights, items, ratings):
+        ...         return (ratings - items[:, 1]).mean()
+        ...     def predict(self, weights, user, item):
+        ...         return user + item[1]
+        >>> coldframe.train(ratings, method=Biases).metrics["rmse"] < 2
+        True
     """
 
     batched = True
-    """Set to False if `adapt` cannot run under `torch.vmap`. It is then called user by user."""
     training = True
-    """False while the model predicts, as on a torch module."""
 
     def __init__(self, dim: int) -> None:
         self.dim = dim
 
     def initial_weights(self, random: np.random.Generator) -> Mapping[str, Any]:
-        """The weights that all users share, by name: numbers, arrays or tensors."""
+        """Make the weights that all users share. By default there are none.
+
+        Args:
+            random: The generator to draw from.
+
+        Returns:
+            Numbers, arrays or tensors, by name.
+        """
         return {}
 
     @abstractmethod
     def adapt(self, weights: Mapping[str, Tensor], items: Tensor, ratings: Tensor) -> Any:
-        """Whatever the device makes of a history, for `predict` to use.
+        """Adapt to one user's history, as their device would.
 
-        `items` is [n, 2 + dim] and `ratings` [n]. An empty history is a row of zeros, rated 0.5.
+        Args:
+            weights: The shared weights, by name.
+            items: The rated items, [n, 2 + dim]. An empty history is a row of zeros.
+            ratings: Their ratings, [n]. An empty history is rated 0.5.
+
+        Returns:
+            Whatever `predict` needs to know of the user.
         """
 
     @abstractmethod
     def predict(self, weights: Mapping[str, Tensor], user: Any, item: Tensor) -> Tensor:
-        """The rating of one `item` [2 + dim], where `user` is what `adapt` returned."""
+        """Predict one user's rating of one item.
+
+        Args:
+            weights: The shared weights, by name.
+            user: What `adapt` returned.
+            item: The item's row, [2 + dim].
+
+        Returns:
+            A tensor that holds one number.
+        """
 
 
 class OwnModel(Recommender):
-    """Maps a `Model` over each run of users with equally long histories, so it sees no padding.
+    """Maps a `Model` over buckets of users with equally long histories, so it sees no padding.
 
-    A model that `draws` at random trains one user at a time, from that user's own seed: in a run,
-    a dropout mask would follow from who else is in it.
+    A model that `draws` at random trains one user at a time, from that user's own seed: in a
+    bucket, a dropout mask would follow from who else is in it.
     """
 
     def __init__(self, settings: ModelSettings, kind: type[Model], *, draws: bool) -> None:
@@ -101,7 +137,7 @@ class OwnModel(Recommender):
                 raise ValueError("predict must return one number")
             return scores
 
-        def one_run(first: int, *batches: Tensor) -> Tensor:
+        def one_bucket(first: int, *batches: Tensor) -> Tensor:
             seed = 0 if graphs.seeds is None else int(graphs.seeds[first])
             with seeded(seed, batches[0].device) as has_drawn:
                 if len(batches[0]) == 1:
@@ -113,10 +149,10 @@ class OwnModel(Recommender):
             return scores
 
         def score(query: Lists) -> Tensor:
-            runs = self._runs(graphs.items, query, training=training)
-            known, asked = Padded(graphs.items, runs), Padded(query, runs)
+            buckets = self._buckets(graphs.items, query, training=training)
+            known, asked = Padded(graphs.items, buckets), Padded(query, buckets)
             blocks = zip(
-                np.cumsum(runs) - runs,
+                np.cumsum(buckets) - buckets,
                 asked.differentiable_rows(),
                 known.differentiable_rows(),
                 # Copies, which a model may change in place.
@@ -126,7 +162,7 @@ class OwnModel(Recommender):
             )
             self._own.training = training
             with nullcontext() if training else evaluating(self.modules):
-                scores = asked.unpadded(one_run(*block) for block in blocks)
+                scores = asked.unpadded(one_bucket(*block) for block in blocks)
             # Training drops such a user in silence: one user's data must not stop a round.
             if not torch.is_grad_enabled() and not scores.isfinite().all():
                 raise InputError(f"{self.settings.method} predicted a rating that is not finite")
@@ -134,9 +170,9 @@ class OwnModel(Recommender):
 
         return Adapted(score)
 
-    def _runs(self, support: Lists, query: Lists, *, training: bool) -> list[int]:
-        sizes, waste = support.users.sizes, _RUN_COST * support.table.packing.waste
+    def _buckets(self, support: Lists, query: Lists, *, training: bool) -> list[int]:
+        sizes, waste = support.users.sizes, _BUCKET_COST * support.table.packing.waste
         if not self._own.batched or (training and self._draws):
             return [1] * len(sizes)
         alike = np.split(query.users.sizes, np.flatnonzero(np.diff(sizes)) + 1)
-        return [run for widths in alike for run in bucket_sizes(widths, None, waste)]
+        return [size for widths in alike for size in bucket_sizes(widths, None, waste)]

@@ -21,7 +21,7 @@ from common.config.train import DataSettings, TrainConfig
 from common.config.transfer import TransferConfig
 from common.data.downloads import resolve
 from common.errors import InputError
-from common.plugins import anchored, is_plugin
+from common.plugins import anchored, is_plugin_file
 from common.privacy.trust import trust_class, trust_model
 from common.privacy.trust.base import Unprotected
 from simulations.engines.tasks import settings_class
@@ -101,7 +101,10 @@ def _as_text(key: str, value: Any) -> str:
 
 def plugin_files(options: Options) -> list[str]:
     return [
-        name for key in ("privacy", "method") for name in options.get(key, []) if is_plugin(name)
+        name
+        for key in ("privacy", "method")
+        for name in options.get(key, [])
+        if is_plugin_file(name)
     ]
 
 

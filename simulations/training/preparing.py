@@ -12,7 +12,7 @@ from common.errors import InputError
 from common.integrity import DamageError, reading
 from common.models.base import Centralised
 from common.models.registry import build_model
-from common.plugins import anchored, is_plugin
+from common.plugins import anchored, is_plugin_file
 from common.privacy.plan import Plan
 from common.privacy.statement import Statement
 from common.runs import RunFolder
@@ -44,7 +44,7 @@ class TrainFolder(RunFolder):
 
     def keep_plugin(self, method: str) -> None:
         """The run uses this copy from now on, so a later edit of the file cannot change it."""
-        if is_plugin(method) and (kept := beside(self._plugins, method)) != method:
+        if is_plugin_file(method) and (kept := beside(self._plugins, method)) != method:
             with replacing(Path(kept)) as copy:
                 copy.write_bytes(Path(method).read_bytes())
 
@@ -142,7 +142,7 @@ def completed(settings: TrainConfig) -> TrainConfig:
         if given.get(key, "demo") != "demo" and (path := Path(given[key]).expanduser()).exists():
             given[key] = str(path.absolute())
     given |= {key: anchored(given[key]) for key in _CODE_SETTINGS if key in given}
-    for file in filter(is_plugin, (given.get(key, "") for key in _CODE_SETTINGS)):
+    for file in filter(is_plugin_file, (given.get(key, "") for key in _CODE_SETTINGS)):
         allow(file)
     settings = TrainConfig.build(given := stored | given)
     running = run.setup().settings if run and run.prepared else settings

@@ -10,30 +10,56 @@ from common.privacy.noise import Noise
 
 
 class Mechanism(ABC):
-    """A local randomiser. Define `randomise`, `variance`, and `pure_epsilon` or `epsilon`.
+    """The base class of your own local randomiser. Give the subclass, or its file, as `privacy`.
 
-    Neighbouring inputs are any two vectors of norm at most 1. More noise must not raise epsilon.
+    Define `randomise`, `variance`, and `pure_epsilon` or `epsilon`. Neighbouring inputs are any
+    two vectors of norm at most 1. More noise must not raise epsilon. Coldframe takes your epsilon
+    on trust, and says so in the statement; `audit` tests it.
+
+    Attributes:
+        norm: The norm in which inputs are clipped: 1, or by default 2.
+
+    Example:
+        >>> class MyLaplace(coldframe.Mechanism):
+        ...     norm = 1
+        ...     def randomise(self, vectors, noise_multiplier, noise):
+        ...         return noise.laplace(vectors, noise_multiplier)
+        ...     def variance(self, noise_multiplier, size):
+        ...         return 2 * noise_multiplier**2
+        ...     def pure_epsilon(self, noise_multiplier):
+        ...         return 2 / noise_multiplier
+        >>> coldframe.epsilon(MyLaplace, noise_multiplier=0.5)["pure_epsilon"]
+        4.0
     """
 
     norm: ClassVar[int] = 2
-    """Inputs are clipped in this norm: 1 or 2."""
     has_safe_sampler: ClassVar[bool] = False
     """Whether its guarantee survives a real computer's rounding, given a safe source of noise."""
 
     @abstractmethod
     def randomise(self, vectors: Floats, noise_multiplier: float, noise: Noise) -> Floats:
-        """Return an unbiased estimate of each row of [users, size], drawing only on `noise`."""
+        """Randomise each user's clipped update.
+
+        Args:
+            vectors: One update for each user, [users, size], of norm at most 1.
+            noise_multiplier: How much noise to add.
+            noise: The only source of randomness to draw on. It has `laplace(values, scale)`,
+                `gaussian(values, sigma)`, `uniform(count)` and `integers(high, count)`.
+
+        Returns:
+            An unbiased estimate of each row.
+        """
 
     @abstractmethod
     def variance(self, noise_multiplier: float, size: int) -> float:
-        """The variance that `randomise` adds to one coordinate."""
+        """Return the variance that `randomise` adds to one coordinate of a vector of `size`."""
 
     def pure_epsilon(self, noise_multiplier: float) -> float | None:
-        """The epsilon of one upload at delta 0, if there is one."""
+        """Return the epsilon of one upload at delta 0, or None if there is none."""
         return None
 
     def epsilon(self, noise_multiplier: float, uploads: int, delta: float) -> float:
-        """The epsilon of one user's `uploads` together."""
+        """Return the epsilon of one user's `uploads` together. The default composes pure ones."""
         return self._pure_steps(noise_multiplier, uploads).epsilon(delta)
 
     def event(self, noise_multiplier: float, uploads: int, delta: float) -> Event:
