@@ -21,7 +21,7 @@ _PLAIN = (int, float, complex, str, bytes, range, slice, PurePath, np.generic)
 # Python compiles `torch.f(x)` with or without these, by whether the same cell imports torch.
 _SKIPPED = {"PUSH_NULL", "NOP", "EXTENDED_ARG"}
 _STORES = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"}
-_GROWS = ("append", "extend", "add", "update", "setdefault")
+_GROWS = ("append", "extend", "update", "setdefault")
 
 
 def fingerprint(kind: type) -> str:
@@ -30,10 +30,20 @@ def fingerprint(kind: type) -> str:
     return hashlib.sha256("\0".join(words).encode(errors="replace")).hexdigest()[:8]
 
 
+def values_used(kind: type) -> list[object]:
+    """Return the objects that the class's code refers to, directly or through its functions."""
+    walk = _Walk(kind)
+    list(walk.words(kind))
+    return walk.reached
+
+
 class _Walk:
+    """Spells out a class, and all that it refers to, as a sequence of words."""
+
     def __init__(self, kind: type) -> None:
         self._module = kind.__module__
         self._open: list[object] = []
+        self.reached: list[object] = []
         # What the methods themselves change, such as a log of calls, does not define the class.
         methods = inspect.getmembers_static(kind, inspect.isfunction)
         self._changing = {name for _, method in methods for name in _written(method.__code__)}
@@ -43,6 +53,7 @@ class _Walk:
             yield repr(value)
         elif not any(value is outer for outer in self._open):
             self._open.append(value)
+            self.reached.append(value)
             yield type(value).__name__
             for part in self._parts(value):
                 yield from self.words(part)
@@ -115,7 +126,11 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _written(code: CodeType) -> Iterator[str]:
-    """The names that the code assigns to, or calls `append` and the like on."""
-    for step, following in pairwise(_steps(code)):
-        if isinstance(step.argval, str) and (step.opname in _STORES or following.argval in _GROWS):
+    """Yield the shared names that the code assigns to, or calls `append` and the like on."""
+    for before, step in pairwise(_steps(code)):
+        if "FAST" in before.opname and step.opname != "STORE_GLOBAL":
+            continue  # A local's, as in `self.rate = rate`.
+        if step.opname in _STORES:
             yield step.argval
+        elif step.argval in _GROWS and isinstance(before.argval, str):
+            yield before.argval

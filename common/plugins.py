@@ -86,6 +86,19 @@ def load_plugin(name: str, base: type) -> Any:
     return found[0]
 
 
+def globals_of(kind: type) -> list[object]:
+    """Return the global values that belong to a plug-in.
+
+    They are all that its file defines or, since a notebook holds much else, those that a class
+    given as itself refers to.
+    """
+    from common.fingerprint import values_used
+
+    if any(kind is given for given, _ in _classes.values()):
+        return values_used(kind)
+    return [*vars(sys.modules[kind.__module__]).values()]
+
+
 def _registered(name: str) -> type:
     if name in _classes:
         return _classes[name][0]
