@@ -1,5 +1,6 @@
 """What the parties to a deployment agree on: the public inputs, and the one Flower app."""
 
+import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import tomli_w
+from pydantic import BaseModel, Field
 
 from common.arrays import Texts
 from common.config.model import ModelSettings
@@ -23,6 +25,19 @@ PUBLIC_FILE = "catalogue.safetensors"
 AUTHORITY_FILE = "ca.crt"
 SPENT = "spent"
 """A refusal's reason when the node has charged the round, which must then not be asked again."""
+ENROL = "coldframe_enrol"
+"""The action of the query by which a node of someone's own Flower app joins a run."""
+
+
+class Enrolment(BaseModel):
+    """A node's answer to that query. All of it is declared, and none read off the ratings."""
+
+    users: int = Field(ge=1, le=50_000_000)
+    """The length of its roster."""
+    public: str
+    """The digest of its public inputs."""
+    partitions: int = Field(ge=1)
+    """How many nodes it expects there to be, as a simulated one knows."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,13 @@ class Public:
         values = self.scale.to_model(ratings.values[kept].clip(self.scale.low, self.scale.high))
         users = np.arange(len(roster), dtype=np.int32)
         return Histories.build(users, owners[kept], items[kept], values)
+
+    def digest(self) -> str:
+        """Return a hash by which two parties can tell that they were given the same inputs."""
+        text = json.dumps([self.catalogue.ids.tolist(), self.scale.low, self.scale.high])
+        # In 16 bits, since two machines may round a feature differently.
+        features = self.catalogue.features.astype("<f2").tobytes()
+        return hashlib.sha256(text.encode() + features).hexdigest()
 
     def save(self, folder: Path) -> None:
         # Ids can be longer than a safetensors header may be.

@@ -38,8 +38,8 @@ def declared_roster(dataset: Dataset, public: Public) -> Texts:
             "a deployment never reads off the ratings who its users are: give --roster, a file "
             "with one user id on each line"
         )
-    _warn_of_unlisted(ratings.user_ids, dataset.roster, "users", "roster")
-    _warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
+    warn_of_unlisted(ratings.user_ids, dataset.roster, "users", "roster")
+    warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
     return dataset.roster
 
 
@@ -63,7 +63,8 @@ def check_source(dataset: Dataset, policy: Policy) -> None:
         )
 
 
-def _warn_of_unlisted(ids: Texts, listed: Texts, noun: str, listing: str) -> None:
+def warn_of_unlisted(ids: Texts, listed: Texts, noun: str, listing: str) -> None:
+    """Warn of the ratings' ids that a declared list lacks, and refuse a list that lacks all."""
     unlisted = ids[positions(ids, listed) < 0]
     if len(unlisted) == len(ids):
         raise InputError(f"the {listing} has none of the ratings' {noun}, such as {ids[0]!r}")

@@ -14,9 +14,21 @@ _RUN_ID = _SERVER_ID = 1
 
 
 class LocalGrid(Grid):
-    """A node computes its reply when it is pulled, so only one reply need exist at a time.
+    """A Flower `Grid` whose nodes answer in this process, with no SuperLink and no Ray.
 
-    An exception in a node is raised to the caller as it is.
+    A node computes its reply when it is pulled, so only one reply need exist at a time. An
+    exception that leaves the ClientApp is raised to the caller as it is.
+
+    Args:
+        nodes: How many nodes there are. Each has `partition-id` and `num-partitions` in its
+            `node_config`, as in Flower's simulation.
+        run_config: The nodes' `run_config`.
+        app: The ClientApp that every node runs. Default: that of `coldframe train`.
+
+    Example:
+        >>> from coldframe.flower import LocalGrid
+        >>> len(LocalGrid(3).get_node_ids())
+        3
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import socket
@@ -221,9 +222,8 @@ def environment_with_our_dependencies(folder):
     return folder / "bin"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_copy_runs_on_both_engines(package, job, expected, tmp_path, monkeypatch):
+def install(package, tmp_path, monkeypatch):
+    """Install a copy, make `tmp_path` the working folder, and return the folder of scripts."""
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PATH", os.defpath)  # The environment is not activated.
     monkeypatch.chdir(tmp_path)
@@ -233,6 +233,29 @@ def test_an_installed_copy_runs_on_both_engines(package, job, expected, tmp_path
     shutil.rmtree(tmp_path / "source")
     found = call(scripts / "python", "-c", "import server; print(server.__file__)").stdout
     assert found.startswith(str(tmp_path / "env"))
+    return scripts
+
+
+@pytest.mark.slow
+def test_the_example_flower_app_trains_on_an_installed_wheel(tmp_path, monkeypatch):
+    scripts = install(wheel, tmp_path, monkeypatch)
+    app = shutil.copytree(ROOT / "examples" / "flower_app", tmp_path / "flower_app")
+    local_only = [scripts / "python", "-P", "-m", "simulations.engines.local_only"]
+    nodes = ["--federation-config", "num-supernodes=2 client-resources-num-cpus=1"]
+    log = call(*local_only, "flwr", "run", ".", "--stream", *nodes, cwd=app).stdout
+    # `flwr run` exits 0 even if the app fails.
+    assert (scores := re.search(r"ratings: ([\d.]+) before training, ([\d.]+) after", log)), log
+    assert float(scores[2]) < 0.9 * float(scores[1])
+    assert "Item table: (40, " in log
+    (release,) = map(coldframe.load, (app / "models").iterdir())
+    assert release.privacy.releasable
+    assert release.privacy.epsilon <= 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_an_installed_copy_runs_on_both_engines(package, job, expected, tmp_path, monkeypatch):
+    scripts = install(package, tmp_path, monkeypatch)
     plant_clashing_files(tmp_path)
     for engine in ("local", "ray"):
         call(scripts / "coldframe", "train", *flags(job), "--engine", engine, "--out", engine)

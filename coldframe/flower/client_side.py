@@ -1,0 +1,120 @@
+"""The ClientApp for someone's own Flower app."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from flwr.app import Context
+from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import Mod
+
+from client.deployed import Holdings
+from client.embedded import embedded_app
+from client.policy import Policy
+from coldframe.deployment.intake import warn_of_unlisted
+from coldframe.flower.declared import declared_scale, read_public
+from common.arrays import Texts
+from common.config.privacy import DEFAULT_EPSILON
+from common.config.reading import ReadSettings
+from common.data.reader import Source, read_ratings, require_values
+from common.data.roster import RosterSource, read_roster
+from common.data.sheet import NoData
+from common.data.tables import Ratings
+from common.deployment import Public, require_releasable
+from common.errors import InputError
+from common.plugins import anchored, is_plugin
+
+Value = TypeVar("Value")
+
+
+def client_app(
+    data: Source | Callable[[Context], Source],
+    *,
+    roster: RosterSource | Callable[[Context], RosterSource],
+    items: Source | Callable[[Context], Source],
+    scale: str,
+    epsilon: float = DEFAULT_EPSILON,
+    delta: float = 1e-5,
+    least_noise: float = 0.0,
+    allow: str | Sequence[str] = (),
+    most_values: int | None = None,
+    mods: Sequence[Mod] = (),
+    **options: Any,
+) -> ClientApp:
+    """Build a ClientApp that trains on your own data, for `coldframe.flower.strategy`.
+
+    The node works out each plan's epsilon itself, and refuses what exceeds its budget. A reply
+    holds the upload alone. The cause of a failure goes to the node's log, and not to the server.
+
+    Args:
+        data: A function from Flower's `Context` to the node's ratings, as a pandas frame or a path.
+        roster: A function from the `Context` to the ids of the node's users. Declare them, as
+            from a list of accounts, and never take them from the ratings: their number is public.
+        items: The public catalogue, the same as the server's, or a function that returns it.
+        scale: The lowest and highest possible rating, as in "1:5".
+        epsilon: The most that one user may spend in one Flower run.
+        delta: The most that one user's deltas may add up to in one Flower run.
+        least_noise: The least noise multiplier that the node accepts.
+        allow: What the node accepts besides safe local noise: "central", "privunit", "paper",
+            "none", "seed", or the path of its own copy of a plug-in.
+        most_values: The most users in a run, values in a model, and values noised for one message.
+            Default: 20 million.
+        mods: Flower mods, which wrap every handler.
+        **options: Reading options, such as `user_column="who"`.
+
+    Returns:
+        An ordinary `ClientApp`. You may register further handlers on it.
+
+    Example:
+        >>> import coldframe.flower
+        >>> app = coldframe.flower.client_app(
+        ...     lambda context: context.node_config["ratings"],
+        ...     roster=lambda context: context.node_config["accounts"],
+        ...     items=lambda context: context.node_config["catalogue"],
+        ...     scale="1:5",
+        ...     epsilon=4,
+        ... )
+        >>> type(app).__name__
+        'ClientApp'
+    """
+    reading = ReadSettings.build(options | {"scale": scale})
+    declared_scale(reading)
+    names, plugins = _permissions(allow)
+    limits = {"epsilon": epsilon, "delta": delta, "least_noise": least_noise}
+    policy = Policy.build(limits | {"allow": names, "most_values": most_values})
+
+    def load(context: Context) -> Holdings:
+        public = read_public(_for_node(items, context), reading)
+        users = read_roster(_for_node(roster, context), reading)
+        ratings = _read_ratings(_for_node(data, context), reading, users, public)
+        return Holdings(policy, public, users, public.histories(ratings, users), plugins)
+
+    return embedded_app(load, mods)
+
+
+def _for_node(given: Value | Callable[[Context], Value], context: Context) -> Value:
+    return given(context) if callable(given) else given
+
+
+def _permissions(allow: str | Sequence[str]) -> tuple[str, Path]:
+    """Return what is allowed as a policy lists it, and the folder of the plug-ins among that."""
+    entries = allow.split(",") if isinstance(allow, str) else allow
+    paths = [Path(anchored(str(entry).strip())) for entry in entries]
+    folders = {path.parent for path in paths if is_plugin(path.name)}
+    if len(folders) > 1:
+        raise InputError("option allow: the plug-ins must lie in one folder")
+    return ",".join(path.name for path in paths), next(iter(folders), Path())
+
+
+def _read_ratings(source: Source, reading: ReadSettings, roster: Texts, public: Public) -> Ratings:
+    try:
+        ratings = read_ratings(source, reading)
+    except NoData:  # Users with no data still take part, or their absence would show.
+        ids, rows = np.zeros(0, dtype=object), np.zeros(0, dtype=np.int32)
+        return Ratings(ids, ids, rows, rows, np.zeros(0))
+    require_values(ratings, "this node's data")
+    require_releasable("this node's data", ratings.unreleasable_because)
+    warn_of_unlisted(ratings.user_ids, roster, "users", "roster")
+    warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
+    return ratings

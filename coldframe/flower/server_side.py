@@ -1,0 +1,156 @@
+"""The strategy for someone's own Flower app."""
+
+import secrets
+import shutil
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flwr.app import ArrayRecord
+from flwr.serverapp import Grid
+
+from coldframe.api.runs import Run
+from coldframe.flower.declared import read_public
+from common.config.base import EngineSettings
+from common.config.reading import ReadSettings
+from common.config.train import DataSettings, TrainConfig
+from common.data.reader import Source
+from common.errors import InputError
+from common.given.reading import Reading
+from common.given.serving import Given
+from common.privacy.trust import trust_model
+from common.release import Release
+from common.storage import writing
+from server.deployed_planning import deployable
+from server.divergence import require_sound
+from server.embedded import EmbeddedStrategy
+from server.enrolment import enrol
+from simulations.training.preparing import completed
+
+_ONLY_IN_TRAIN = {*DataSettings.model_fields, *EngineSettings.model_fields, "out", "resume"} - {
+    *ReadSettings.model_fields
+}
+
+
+class ColdframeStrategy(EmbeddedStrategy):
+    """A Flower `Strategy` that trains a Coldframe model. `strategy()` builds one.
+
+    It runs each round of its plan once, so no number of rounds or starts spends more than
+    `privacy` states.
+    """
+
+    def model(self, arrays: ArrayRecord | None = None) -> Run:
+        """Return the model with these weights, held in memory, as for an `evaluate_fn`.
+
+        Args:
+            arrays: Weights by name, as Flower passes them on. Default: the present ones.
+
+        Returns:
+            A model with `predict`, `recommend` and `evaluate`, as `coldframe.load` returns.
+        """
+        own = self._weights()
+        weights = {name: array.numpy() for name, array in (arrays or self.arrays()).items()}
+        if {n: w.shape for n, w in weights.items()} != {n: w.shape for n, w in own.items()}:
+            raise InputError("these arrays lack the names and shapes of strategy.arrays()")
+        return _InMemory(self._release(weights))
+
+    def save(self, folder: str | Path) -> Run:
+        """Write the present model and its privacy statement as a release.
+
+        Args:
+            folder: A new or empty folder. Under `flwr run`, give an absolute path.
+
+        Returns:
+            The release, as `coldframe.load(folder)` opens it.
+        """
+        path, weights = Path(folder).expanduser().resolve(), self._weights()
+        if path.exists() and (path.is_file() or any(path.iterdir())):
+            raise InputError(f"{path} already exists: choose another folder")
+        self._require_uploads()
+        require_sound(self._rounds.model, weights, self._catalogue.features)
+        if self._done < self.num_rounds:
+            ran = f"only {self._done} of the plan's {self.num_rounds} rounds have run"
+            warnings.warn(f"{ran}: start() runs the rest, within the same budget", stacklevel=2)
+        draft = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+        try:
+            with writing(path):
+                self._release(weights).save(draft)
+                draft.replace(path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return Run(path)
+
+
+def strategy(
+    grid: Grid,
+    *,
+    items: Source,
+    scale: str,
+    min_nodes: int = 1,
+    timeout: float = 300,
+    **options: Any,
+) -> ColdframeStrategy:
+    """Ask the nodes how many users they declare, plan a private run, and return its strategy.
+
+    The nodes must run `coldframe.flower.client_app`. Nothing is spent until `start` is called.
+
+    Args:
+        grid: The ServerApp's grid.
+        items: The public catalogue, as a pandas frame or a path: an id and features for each item.
+        scale: The lowest and highest possible rating, as in "1:5".
+        min_nodes: How many nodes must take part. All that have connected by then do, and in a
+            simulation all of its nodes. One that connects later does not.
+        timeout: Seconds to wait for the nodes to connect, and for them to load their data.
+        **options: The settings of `coldframe.train` for the model, the optimiser and privacy, such
+            as `epsilon=4`, and reading options for `items`.
+
+    Returns:
+        A Flower `Strategy`.
+
+    Example:
+        A `LocalGrid` stands in here for the grid that Flower gives a ServerApp.
+
+        >>> import pandas as pd
+        >>> from coldframe.flower import LocalGrid, client_app, strategy
+        >>> items = pd.DataFrame({"item": ["a", "b", "c"]})
+        >>> ratings = pd.DataFrame({"user": ["ann", "bo"], "item": ["a", "b"], "rating": [5, 2]})
+        >>> app = client_app(lambda _: ratings, roster=["ann", "bo"], items=items, scale="1:5")
+        >>> grid = LocalGrid(app=app)
+        >>> private = strategy(grid, items=items, scale="1:5", epsilon=4)
+        >>> result = private.start(grid)
+        >>> len(result.arrays["item_table"].numpy()), private.privacy.epsilon <= 4
+        (3, True)
+    """
+    settings = TrainConfig.build(options | {"scale": scale})
+    if stray := _ONLY_IN_TRAIN & {key.replace("-", "_") for key in options}:
+        raise InputError(f"option {min(stray)} has no meaning in a Flower app's strategy")
+    if min_nodes < 1:
+        raise InputError(f"option min_nodes={min_nodes}: expected at least 1")
+    deployable(settings := completed(settings))
+    trust_model(settings.privacy)  # A bad name is refused before the nodes are awaited.
+    public = read_public(items, settings)
+    return ColdframeStrategy(settings, public, enrol(grid, public, min_nodes, timeout))
+
+
+class _InMemory(Run):
+    """A release that has no folder."""
+
+    def __init__(self, release: Release) -> None:
+        self._release = release
+
+    @property
+    def summary(self) -> dict[str, Any]:  # type: ignore[override]
+        raise InputError("a model in memory has no summary: score it with evaluate()")
+
+    def _given(
+        self,
+        history: Source | None,
+        items: Source | None,
+        social: Source | None,
+        options: Mapping[str, Any],
+    ) -> Given:
+        return Given(self._release, Reading.of(options, {}), history, items, social)
+
+    def __repr__(self) -> str:
+        return f"<model in memory, {self.privacy.headline()}>"
