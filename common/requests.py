@@ -14,8 +14,6 @@ CURVATURE_PART, BIAS_PART, FACTORS_PART = 0, 1, 2
 """Where each part begins in an item's row of a whole, selected upload."""
 WEIGHTS = -1
 """In place of a column: this user's sampled upload is about theta 2."""
-HISTORY_SHARE = 0.1
-"""Of the curvature's norm, where a plan `tells_history`."""
 
 
 class NormAllocation(BaseModel):
@@ -41,24 +39,25 @@ class Request(BaseModel):
     allocation: NormAllocation = NormAllocation()
 
     def columns(self, users: Ints) -> Ints:
-        """The item table column that each user's sampled upload is about, or WEIGHTS."""
-        factors, shares = self.plan.factors, self.allocation
+        """Return the item table column that each user's sampled upload is about, or WEIGHTS."""
+        factors, allocation = self.plan.factors, self.allocation
         edges = np.cumsum(
-            [shares.weights, shares.bias, *[shares.factors / max(factors, 1)] * factors]
+            [allocation.weights, allocation.bias, *[allocation.factors / max(factors, 1)] * factors]
         )
         drawn = np.searchsorted(edges, self._draws(users, 1, "column")[:, 0], side="right")
         return np.minimum(drawn, 1 + factors) - 1
 
     def weight_choices(self, users: Ints, count: int) -> Ints:
-        """Which of `count` weights each user reports, if their column is WEIGHTS."""
+        """Return which of `count` weights each user reports, if their column is WEIGHTS."""
         return (self._draws(users, 1, "weight")[:, 0] * count).astype(np.int64)
 
     def strata(self, size: int) -> "Strata":
+        """Shuffle `size` coordinates in public, and cut them into one group for each place."""
         order = stream(self.plan.public_seed, "strata", self.round).permutation(size)
         return Strata(order, np.arange(self.plan.sample_size + 1) * size // self.plan.sample_size)
 
     def offered(self, users: Ints, strata: "Strata") -> Ints:
-        """[users, sample size] distinct coordinates for each user: one from every stratum."""
+        """Draw [users, sample size] distinct coordinates: for each user, one from every stratum."""
         within = self._draws(users, self.plan.sample_size, "offer") * np.diff(strata.edges)
         return strata.order[strata.edges[:-1] + within.astype(np.int64)]
 
@@ -75,6 +74,7 @@ class Strata:
     edges: Ints
 
     def of_coordinates(self) -> Ints:
+        """Return each coordinate's stratum."""
         strata = np.empty_like(self.order)
         strata[self.order] = np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
         return strata

@@ -16,7 +16,7 @@ _LEAST_NOISE = 0.04
 
 @dataclass(frozen=True)
 class Signs:
-    """For each [user, offered coordinate]."""
+    """The posterior of a sampled upload, for each [user, offered coordinate]."""
 
     expected: Floats
     """The posterior mean of the sign."""
@@ -41,6 +41,7 @@ def sign_of_largest(updates: Updates, offered: Tensor, slots: Tensor, clip: floa
 
 
 def evidence(plan: Plan, reports: Floats) -> tuple[Floats, Floats]:
+    """Return each entry's log-likelihood ratios of +1 and of -1, against an upload of zeros."""
     mechanism = plan.budget.mechanism
     assert isinstance(mechanism, SignMechanism)
     # Past this a report is as good as certain, and the odds would overflow.
@@ -48,7 +49,11 @@ def evidence(plan: Plan, reports: Floats) -> tuple[Floats, Floats]:
 
 
 def decode(plan: Plan, reports: Floats, odds: Floats) -> Signs:
-    """`odds` are each coordinate's prior odds of being kept, against nothing being kept."""
+    """Return the posterior of the signs behind noised `reports`, by Bayes' rule.
+
+    `odds` are each coordinate's prior odds of being kept, against nothing being kept. This is
+    Eq. 5 of docs/explanation/private-algorithm.md.
+    """
     plus, minus = (odds / 2 * np.exp(part, dtype=np.float64) for part in evidence(plan, reports))
     total = 1 + (plus + minus).sum(axis=1, keepdims=True)
     return Signs((plus - minus) / total, (plus + minus) / total)

@@ -1,4 +1,7 @@
-"""The default private algorithm, `trains=selected`: learn only what the budget can pay for."""
+"""The default private algorithm, `trains=selected`: learn only what the budget can pay for.
+
+docs/explanation/private-algorithm.md derives it, and numbers the equations that docstrings cite.
+"""
 
 import numpy as np
 
@@ -75,5 +78,5 @@ class EmpiricalBayes(Algorithm):
 
 
 def _weights(plan: Plan, model: Recommender) -> dict[str, Ints]:
-    """The entries of theta 2 that train, by the name of their weight."""
+    """Return the entries of theta 2 that train, by the name of their weight."""
     return model.selected_weights(plan.factors) if plan.trains_weights else {}

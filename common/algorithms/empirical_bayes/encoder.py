@@ -1,4 +1,4 @@
-"""A user's update: shaping a gradient so that little of it is lost to the noise."""
+"""Computes a user's update, shaped so that little of it is lost to the noise (Eq. 1 and 4)."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from common.algorithms.empirical_bayes.priors import PRIORS
 from common.algorithms.local_data import LocalData
 from common.algorithms.sampled_sign import sign_of_largest
 from common.arrays import Ints
@@ -13,7 +14,7 @@ from common.models.base import HeldOut
 from common.models.episodes import lists_of
 from common.models.gradients import Episodes, query_errors, weight_gradients
 from common.privacy.uploading import Batches
-from common.requests import HISTORY_SHARE, WEIGHTS, Request
+from common.requests import WEIGHTS, Request
 from common.updates import Block, Updates
 
 
@@ -26,11 +27,11 @@ class Encoder:
     def whole(self) -> Batches:
         """Yield each rated item's row, the weights' signs and perhaps the history's length."""
         local = self._local
-        count, shares = local.snapshot.catalogue_size, local.request.allocation
+        count, allocation = local.snapshot.catalogue_size, local.request.allocation
         item_weights = local.snapshot.tensor(
             local.arrays.get("item_weights", np.ones(count, np.float32))
         )
-        signs = self._weight_signs(local.owners) if shares.weights else None
+        signs = self._weight_signs(local.owners) if allocation.weights else None
         size = self._size
         for places, held_out in self._held_out(local.owners):
             items = held_out.items
@@ -39,11 +40,11 @@ class Encoder:
             )
             blocks = [Block(0, count, rows, items.indices, items.users)]
             if signs is not None:
-                length = (shares.weights / signs.shape[1]) ** (1 / local.plan.budget.norm)
+                length = (allocation.weights / signs.shape[1]) ** (1 / local.plan.budget.norm)
                 weights = local.request.clip * length * signs[local.snapshot.tensor(places)]
                 blocks.append(Block.dense(blocks[0].end, weights))
             if local.plan.tells_history:
-                blocks.append(Block.dense(size - 1, brevity(held_out, local.request)))
+                blocks.append(Block.dense(size - 1, inverse_root_history(held_out, local.request)))
             yield places, Updates(size, blocks)
 
     def sampled(self) -> Batches:
@@ -71,7 +72,7 @@ class Encoder:
             )
 
     def _held_out(self, owners: Ints) -> Iterator[tuple[Ints, HeldOut]]:
-        """Places and held-out errors: of every rating if the model can, else of a query."""
+        """Yield places and held-out errors: of every rating if the model can, else of a query."""
         local = self._local
         snapshot, columns = local.snapshot, 1 + local.plan.factors
         if snapshot.model.has_leave_one_out:
@@ -86,7 +87,7 @@ class Encoder:
                 yield local.places(episodes.owners), query_errors(snapshot, episodes, columns)
 
     def _weight_signs(self, owners: Ints) -> Tensor:
-        """[cohort, trained weights] signs of the query gradient, filled in for `owners`."""
+        """Return [cohort, trained weights] signs of the query gradient, filled in for `owners`."""
         local = self._local
         signs = local.snapshot.items.rows.new_zeros(len(local.users), len(self._weight_places))
         first = local.layout.size - local.snapshot.weight_count
@@ -103,30 +104,30 @@ class Encoder:
 
 
 def selected_row(held_out: HeldOut, item_weights: Tensor, request: Request) -> Tensor:
-    """[N, 2 + factors]: each rated item's curvature, bias gradient and factor gradients.
+    """Return each rated item's curvature, bias gradient and factor gradients (Eq. 1).
 
-    `item_weights` [N] are public. Each part is scaled to its full share of the
-    clip, since norm left unused would be signal lost.
+    The result is [N, 2 + factors], and `item_weights` [N] are public. Each part is scaled to its
+    full share of the clip, since norm left unused would be signal lost.
     """
-    order, shares, users = request.plan.budget.norm, request.allocation, held_out.items.users
+    order, allocation, users = request.plan.budget.norm, request.allocation, held_out.items.users
     gradients = (item_weights * held_out.errors).unsqueeze(1) * held_out.jacobian
-    curvature = shares.curvature * (1 - HISTORY_SHARE * request.plan.tells_history)
+    curvature = allocation.curvature * (1 - PRIORS.history_share * request.plan.tells_history)
     parts = (
         (item_weights.unsqueeze(1), curvature),
-        (gradients[:, :1], shares.bias),
-        (gradients[:, 1:], shares.factors),
+        (gradients[:, :1], allocation.bias),
+        (gradients[:, 1:], allocation.factors),
     )
     scaled = []
     for values, share in parts:
         norms = users.sum(values.abs().pow(order).sum(1)) ** (1 / order)
         # Rounding errors vary with the batch, so a part that is nothing else must stay small.
-        scales = request.clip * share ** (1 / order) / norms.clamp(min=1e-3)
+        scales = request.clip * share ** (1 / order) / norms.clamp(min=PRIORS.min_norm)
         scaled.append(values * users.repeat(scales).unsqueeze(1))
     return torch.cat(scaled, dim=1)
 
 
-def brevity(held_out: HeldOut, request: Request) -> Tensor:
-    """[B, 1]: one over the root of each user's number of ratings, or zero for none."""
+def inverse_root_history(held_out: HeldOut, request: Request) -> Tensor:
+    """Return [B, 1]: one over the root of each user's number of ratings, or zero for none."""
     counts, order = held_out.items.counts, request.plan.budget.norm
-    length = request.clip * (HISTORY_SHARE * request.allocation.curvature) ** (1 / order)
+    length = request.clip * (PRIORS.history_share * request.allocation.curvature) ** (1 / order)
     return (counts.sqrt() / counts.clamp(min=1)).mul(length)

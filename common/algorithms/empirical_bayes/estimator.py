@@ -1,4 +1,4 @@
-"""The server under trains=selected: it keeps of each noisy step only what the evidence supports.
+"""The server under trains=selected: averages the noisy steps and shrinks them (Eq. 12 to 15).
 
 It starts from a model that is as good as on-device only, and with no evidence it stays there.
 Everything here works on noised uploads and public facts, and so costs no privacy.
@@ -11,21 +11,16 @@ from numpy.typing import NDArray
 
 from common.algorithms.base import Aggregate, ServerOptimiser
 from common.algorithms.empirical_bayes.history import initial_history, mean_history
-from common.algorithms.empirical_bayes.item_priors import (
-    BIAS_SPREAD,
-    COEFFICIENT_SPREAD,
-    bias_priors,
-    design_of,
-    factor_priors,
-)
-from common.algorithms.empirical_bayes.popularity import NARROWEST_STEPS, Popularity
-from common.algorithms.empirical_bayes.precision import typical_history
-from common.algorithms.empirical_bayes.readings import (
-    Reading,
-    read_sampled,
-    read_whole,
+from common.algorithms.empirical_bayes.item_priors import bias_priors, design_of, factor_priors
+from common.algorithms.empirical_bayes.measurements import (
+    Measurement,
+    measure_sampled,
+    measure_whole,
     user_information,
 )
+from common.algorithms.empirical_bayes.popularity import Popularity, narrowest_steps
+from common.algorithms.empirical_bayes.precision import typical_history
+from common.algorithms.empirical_bayes.priors import PRIORS
 from common.algorithms.empirical_bayes.shrinkage import regress, shrink
 from common.arrays import Floats, Ints
 from common.data.features import principal_axes
@@ -34,15 +29,9 @@ from common.privacy.plan import Plan
 from common.randomness import stream
 from common.requests import NormAllocation
 
-# The prior spread of a trained weight.
-_WEIGHT_SPREAD = 0.2
-_POPULARITY_SCALE, _MOST_POPULARITY_SPREAD = 0.17, 0.2
 _GATE = "matching_gate"
-# Biases of this spread gain more than the matching read-out can lose.
-_COVERING_SPREAD = 0.1
-_WEIGHTS_SHARE = 0.03
-# Factors need histories this long on average, and get their full share from the second length.
-_LEAST_HISTORY, _TELLING_HISTORY = 8, 15
+# A checkpoint's key for the rounds' worth of curvature that has been uploaded.
+_CURVATURE_DONE = "curvature_heard"
 
 
 class Estimator(ServerOptimiser):
@@ -57,7 +46,7 @@ class Estimator(ServerOptimiser):
         self._factor_priors = factor_priors(self._features)
         items = len(features)
         history = typical_history(items)
-        # A whole upload spreads its norm over the user's items; a sampled one counts them.
+        # A whole upload stds its norm over the user's items; a sampled one counts them.
         per_rating = 1.0 if plan.sample_size else history ** (-1 / plan.budget.norm)
         self._popularity = Popularity(features, per_rating * history / items)
         table = np.zeros((items, 1 + plan.factors))
@@ -71,8 +60,8 @@ class Estimator(ServerOptimiser):
                 "precision": table.copy(),
                 "noise": table.copy(),
                 "sampling": table.copy(),
-                "weight_precision": np.full(len(weight_places), _WEIGHT_SPREAD**-2),
-                "curvature_heard": np.zeros(()),
+                "weight_precision": np.full(len(weight_places), PRIORS.weight_std**-2),
+                _CURVATURE_DONE: np.zeros(()),
             }
         )
         layout.views(self.state["parameters"])[ITEM_TABLE][:] = 0
@@ -85,21 +74,20 @@ class Estimator(ServerOptimiser):
 
     @state.setter
     def state(self, stored: dict[str, NDArray[Any]]) -> None:
-        """What a checkpoint lacks starts afresh. One with no grid of its own used the narrowest."""
-        self._state = self._state | {"popularity_steps": NARROWEST_STEPS} | stored
+        """Restore a checkpoint. What it lacks starts afresh, and its grid is then the narrowest."""
+        self._state = self._state | {"popularity_steps": narrowest_steps()} | stored
 
     def allocation(self) -> NormAllocation:
-        """Curvature comes first, since steps are divided by it. Factors wait for rough biases."""
-        wanted = self._plan.curvature_rounds - float(self.state["curvature_heard"])
-        curvature = min(1.0, wanted) if wanted > 1e-9 else 0.0
+        """Divide the next upload: curvature first, as steps need it, then biases, then factors."""
+        wanted = self._plan.curvature_rounds - float(self.state[_CURVATURE_DONE])
+        curvature = min(1.0, wanted) if wanted > PRIORS.min_share else 0.0
         if not self.state["table"][:, 1:].any():
             return NormAllocation(curvature=curvature, bias=1 - curvature)
-        weights = _WEIGHTS_SHARE if len(self._weight_places) else 0.0
+        weights = PRIORS.weights_share if len(self._weight_places) else 0.0
         left = max(0.0, 1 - curvature - weights)
         # A handful of ratings says little of a user's tastes, and then biases repay more.
-        bias = left / (
-            1 + self._plan.factors * min(1.0, self._mean_history() / _TELLING_HISTORY) ** 2
-        )
+        per_factor = min(1.0, self._mean_history() / PRIORS.full_factor_history) ** 2
+        bias = left / (1 + self._plan.factors * per_factor)
         return NormAllocation(curvature=curvature, bias=bias, factors=left - bias, weights=weights)
 
     def broadcast(self) -> dict[str, Floats]:
@@ -107,60 +95,69 @@ class Estimator(ServerOptimiser):
         return super().broadcast() | ({} if weights is None else {"item_weights": weights})
 
     def _item_weights(self) -> Floats | None:
-        """Popular items are heard well anyway, so users spend more of their norm on the rest."""
+        """Return weights that move norm from popular items, which need less, to the rest."""
         if self._plan.sample_size or self._plan.budget.norm == 1 or self.allocation().curvature:
             return None
         popularity = self.state["popularity"]
         relative = popularity / np.average(popularity, weights=popularity)
-        item_weights: Floats = ((relative + 0.15) ** -0.35).astype(np.float32)
-        return item_weights
+        weights: Floats = (relative + PRIORS.item_weight_offset) ** -PRIORS.item_weight_power
+        return weights.astype(np.float32)
 
     def step(self, aggregate: Aggregate) -> None:
-        state, shares = self.state, aggregate.request.allocation
+        state, allocation = self.state, aggregate.request.allocation
         if aggregate.users is None:
-            table, weights = read_whole(aggregate, state, self._popularity, self._item_weights())
+            table, weights = measure_whole(aggregate, state, self._popularity, self._item_weights())
         else:
-            table, weights = read_sampled(
+            table, weights = measure_sampled(
                 aggregate, state, self._popularity, len(self._weight_places)
             )
-        state["curvature_heard"] += shares.curvature
+        state[_CURVATURE_DONE] += allocation.curvature
         self._accumulate(table, aggregate)
-        if shares.bias:
-            self._estimate(1 + self._plan.factors if shares.factors else 1)
-        if shares.bias and not shares.factors and self._mean_history() >= _LEAST_HISTORY:
+        if allocation.bias:
+            self._estimate(1 + self._plan.factors if allocation.factors else 1)
+        if (
+            allocation.bias
+            and not allocation.factors
+            and self._mean_history() >= PRIORS.min_factor_history
+        ):
             self._start_factors()
         self._write_table()
-        if not shares.weights:
+        if not allocation.weights:
             self._write_gate()
         state["weight_precision"] += weights.precision
-        state["parameters"][self._weight_places] += weights.pull / state["weight_precision"]
+        state["parameters"][self._weight_places] += weights.score / state["weight_precision"]
 
-    def _accumulate(self, reading: Reading, aggregate: Aggregate) -> None:
-        """Average the rounds' targets. Old ones for factors fade, since users re-adapt to them."""
+    def _accumulate(self, measured: Measurement, aggregate: Aggregate) -> None:
+        """Add a round's targets to their weighted sums (Eq. 12).
+
+        Old targets for factors fade, since users re-adapt to them.
+        """
         state = self.state
-        kept = np.array([1.0, *[max(0.0, 1 - 2 / self._plan.rounds)] * self._plan.factors])
-        # Beside the noise, a round errs by who was in it. A sampled reading has counted that.
-        unheard = (
+        memory = max(0.0, 1 - PRIORS.forgetting / self._plan.rounds)
+        kept = np.array([1.0, *[memory] * self._plan.factors])
+        # Beside the noise, a round errs by who was in it. Eq. 10 has counted that already.
+        unsampled = (
             0.0 if self._plan.sample_size else max(0.0, 1 - aggregate.count / self._plan.users)
         )
-        chance = unheard / (aggregate.count * user_information(self._plan, state))
-        trust = 1 / (1 + reading.precision * chance)
-        weights = trust * reading.precision
-        targets = weights * state["table"] + trust * reading.pull
+        sampling_variance = unsampled / (aggregate.count * user_information(self._plan, state))
+        discount = 1 / (1 + measured.precision * sampling_variance)
+        weights = discount * measured.precision
+        targets = weights * state["table"] + discount * measured.score
         state["evidence"] = kept * state["evidence"] + targets
         state["precision"] = kept * state["precision"] + weights
-        state["noise"] = kept**2 * state["noise"] + trust * weights
-        if unheard:
+        state["noise"] = kept**2 * state["noise"] + discount * weights
+        if unsampled:
             state["sampling"] = kept**2 * state["sampling"] + weights**2 / aggregate.count
 
     def _estimate(self, columns: int) -> None:
+        """Set the table's first `columns` to their posterior means (Eq. 13 and 15)."""
         state, information = self.state, user_information(self._plan, self.state)
         design = design_of(self._features, state["log_popularity"])
         for column in range(columns):
-            total = state["precision"][:, column] + 1e-30
+            total = state["precision"][:, column] + PRIORS.tiny
             # However often they upload, there are only so many users.
             per_user = np.maximum(state["sampling"][:, column] / total**2, 1 / self._plan.users)
-            variance = (state["noise"][:, column] + 1e-30) / total**2
+            variance = (state["noise"][:, column] + PRIORS.tiny) / total**2
             variance += per_user / information[:, column]
             targets = state["evidence"][:, column] / total
             priors = self._factor_priors if column else self._bias_priors
@@ -173,30 +170,32 @@ class Estimator(ServerOptimiser):
     def _mean_history(self) -> float:
         return mean_history(self._plan, self.state)
 
-    def _spread(self, values: Floats) -> float:
-        """The standard deviation over ratings."""
+    def _std(self, values: Floats) -> float:
+        """Return the standard deviation of items' `values` over ratings."""
         return float(np.sqrt(np.cov(values, aweights=self.state["popularity"], ddof=0)))
 
     def _popularity_column(self) -> Floats:
-        """A long tail must not make this an input that users' few ratings overfit."""
-        column: Floats = _POPULARITY_SCALE * self.state["log_popularity"]
-        return column / max(1.0, self._spread(column) / _MOST_POPULARITY_SPREAD)
+        """Scale log popularity as an input, which a long tail must not let few ratings overfit."""
+        column: Floats = PRIORS.popularity_input_scale * self.state["log_popularity"]
+        return column / max(1.0, self._std(column) / PRIORS.max_popularity_input_std)
 
     def _write_gate(self) -> None:
-        """The read-out is a bet that features tell tastes. Half waits for a gain to cover it."""
-        won = min(1.0, (self._spread(self.state["table"][:, 0]) / _COVERING_SPREAD) ** 2)
+        """Open the matching gate as biases are learned, whose gain covers what it may lose."""
+        learned = min(1.0, (self._std(self.state["table"][:, 0]) / PRIORS.gate_bias_std) ** 2)
         if len(self._full_gate):
-            self._layout.views(self.state["parameters"])[_GATE][:] = self._full_gate * (1 + won) / 2
+            share = 1 - PRIORS.gate_withheld + PRIORS.gate_withheld * learned
+            self._layout.views(self.state["parameters"])[_GATE][:] = self._full_gate * share
 
     def _start_factors(self) -> None:
-        """Factors start near the features' principal components, which real tastes resemble."""
+        """Start the factors near the features' principal components, which tastes resemble."""
         factors = self.state["table"][:, 1:]
         components = self._features @ principal_axes(self._features, factors.shape[1])
-        factors[:] = 0.05 * stream(self._plan.public_seed, "factors").normal(size=factors.shape)
-        factors[:, : components.shape[1]] += 0.3 * components
+        draws = stream(self._plan.public_seed, "factors").normal(size=factors.shape)
+        factors[:] = PRIORS.initial_factor_noise * draws
+        factors[:, : components.shape[1]] += PRIORS.initial_factor_scale * components
 
     def _write_table(self) -> None:
-        """The encoder takes the part of each column that features explain, to serve new items."""
+        """Write the estimates into the model. The encoder takes what features explain."""
         state = self.state
         views = self._layout.views(state["parameters"])
         columns = list(range(state["table"].shape[1]))
@@ -206,9 +205,11 @@ class Estimator(ServerOptimiser):
             values = np.column_stack([values, self._popularity_column()])
         # The weights add up to the items' effective number, which a few popular ones make small.
         popularity = state["popularity"]
-        weights = popularity * popularity.sum() / (popularity @ popularity) / BIAS_SPREAD**2
-        spreads = np.full(self._features.shape[1], COEFFICIENT_SPREAD / 2)
-        spreads[-1] = 10.0  # A new item shares whatever all the rated ones have in common.
-        coefficients = regress(self._features, values, weights, spreads)
+        weights = popularity * popularity.sum() / (popularity @ popularity) / PRIORS.bias_std**2
+        stds = np.full(
+            self._features.shape[1], PRIORS.coefficient_std * PRIORS.encoder_effect_scale
+        )
+        stds[-1] = PRIORS.flat_std  # A new item has whatever all the rated ones have in common.
+        coefficients = regress(self._features, values, weights, stds)
         views[ENCODER][:, columns] = coefficients
         views[ITEM_TABLE][:, columns] = values - self._features @ coefficients

@@ -1,76 +1,80 @@
-"""A posterior over each item's popularity, on a grid, from noised uploads alone."""
+"""Keeps a posterior over each item's popularity, on a grid, from noised uploads (Eq. 4 to 7)."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from common.algorithms.empirical_bayes.popularity_prior import LEVEL, USUAL_SPREAD, PopularityPrior
+from common.algorithms.empirical_bayes.popularity_prior import EXTRAS, LEVEL, PopularityPrior
+from common.algorithms.empirical_bayes.priors import PRIORS
 from common.arrays import Floats, Ints
 
-# Logs of popularity over the guess. The grid runs on past these, to an item that everyone rates.
-NARROWEST_STEPS = np.linspace(-7, 5, 64) - USUAL_SPREAD**2 / 2
-_LEVELS = np.linspace(-6, 3, 37)
-_OFFERS_AT_ONCE = 2**13
-_LEAST_LOG = -40.0
+
+def narrowest_steps() -> Floats:
+    """Return the least grid of log popularity over the guess."""
+    return np.linspace(*PRIORS.popularity_grid) - PRIORS.popularity_std**2 / 2
 
 
 class Popularity:
-    """The unit is that of `usual`, a guess at the mean, which may be far out."""
+    """Updates the popularity posterior in an estimator's state. `guess` is of the mean."""
 
-    def __init__(self, features: Floats, usual: float) -> None:
-        self._features, self._usual = features.astype(np.float64), usual
+    def __init__(self, features: Floats, guess: float) -> None:
+        self._features, self._guess = features.astype(np.float64), guess
 
     def initial_state(self) -> dict[str, Floats]:
-        items, width = self._features.shape
-        top = max(NARROWEST_STEPS[-1], -np.log(self._usual))
+        """Return the prior, on a grid that runs up to an item that everyone rates."""
+        (items, width), steps = self._features.shape, narrowest_steps()
+        top = max(steps[-1], -np.log(self._guess))
         return {
-            "popularity_steps": np.linspace(NARROWEST_STEPS[0], top, len(NARROWEST_STEPS)),
-            "popularity_likelihood": np.zeros((items, len(NARROWEST_STEPS)), dtype=np.float32),
-            "popularity_fit": np.zeros(width + 3),
-            "popularity": np.full(items, self._usual),
+            "popularity_steps": np.linspace(steps[0], top, len(steps)),
+            "popularity_likelihood": np.zeros((items, len(steps)), dtype=np.float32),
+            "popularity_fit": np.zeros(width + EXTRAS),
+            "popularity": np.full(items, self._guess),
             "log_popularity": np.zeros(items),
         }
 
-    def hear_means(
-        self, state: dict[str, Floats], means: Floats, variance: float, grain: float
+    def observe_means(
+        self, state: dict[str, Floats], means: Floats, variance: float, unit: float
     ) -> None:
-        """Take in a measurement of every item's popularity: a count of `grain`s, and noise.
+        """Add the likelihood of a noisy mean for each item, to which a rater adds `unit` (Eq. 6).
 
         The noise stands as a background count of the same variance, so the whole is Poisson.
         """
         grid = self._grid(state)
-        counts = np.maximum(means / grain + variance / grain**2, 0)
-        logs = np.multiply.outer(counts, np.log1p(grid * grain / variance))
-        logs -= grid / grain
+        counts = np.maximum(means / unit + variance / unit**2, 0)
+        logs = np.multiply.outer(counts, np.log1p(grid * unit / variance))
+        logs -= grid / unit
         logs -= logs.max(axis=1, keepdims=True)
         state["popularity_likelihood"] += logs
 
-    def hear_level(self, state: dict[str, Floats], offered: Ints, chosen: Floats) -> None:
-        """Scale the guess to the first choices, which `hear_choices` reads well only near it."""
+    def fit_level(self, state: dict[str, Floats], offered: Ints, chosen: Floats) -> None:
+        """Scale the guess to the first choices, as `observe_choices` is accurate only near it."""
         kept, odds = chosen.sum(axis=1), state["popularity"][offered].sum(axis=1)
+        levels = np.linspace(*PRIORS.level_grid)
         fits = [
-            np.log((1 - kept + ratio * kept) / (1 + ratio * odds)).sum()
-            for ratio in np.exp(_LEVELS)
+            np.log((1 - kept + ratio * kept) / (1 + ratio * odds)).sum() for ratio in np.exp(levels)
         ]
-        level = _LEVELS[np.argmax(fits + self._prior(state).level_log_prior(_LEVELS))]
+        level = levels[np.argmax(fits + self._prior(state).level_log_prior(levels))]
         state["popularity"] = state["popularity"] * np.exp(level)
         state["popularity_fit"][LEVEL] += level
 
-    def hear_choices(self, state: dict[str, Floats], offered: Ints, chosen: Floats) -> None:
-        """Take in the posterior chances [users, m] that each offered item was the one kept.
+    def observe_choices(self, state: dict[str, Floats], offered: Ints, chosen: Floats) -> None:
+        """Add the likelihood of `chosen` [users, m]: the chance that each offered item was kept.
 
-        An item is kept with chance popularity / (1 + the offered items' total popularity).
+        An item is kept with chance popularity / (1 + the offered items' total popularity),
+        which is Eq. 4. Each item is updated with the others held at their means.
         """
         odds = state["popularity"][offered]
         expected = odds / (1 + odds.sum(axis=1, keepdims=True))
         # Column by column: a column is one stratum, so a part touches few items.
         items = offered.T.ravel()
         # Each likelihood, 1 - chance + chance * popularity / odds, is a line in the popularity.
-        lines = ([np.maximum(1 - chance, 1e-30), chance / odds] for chance in (chosen, expected))
+        lines = (
+            [np.maximum(1 - chance, PRIORS.tiny), chance / odds] for chance in (chosen, expected)
+        )
         after, before = (np.stack(line, dtype=np.float32).T.reshape(-1, 2) for line in lines)
         grid = self._grid(state)
         points = np.stack([np.ones_like(grid), grid], dtype=np.float32)
-        for first in range(0, len(items), _OFFERS_AT_ONCE):
-            part = slice(first, first + _OFFERS_AT_ONCE)
+        for first in range(0, len(items), PRIORS.offers_at_once):
+            part = slice(first, first + PRIORS.offers_at_once)
             gain = after[part] @ points
             gain /= before[part] @ points
             distinct, rows = np.unique(items[part], return_inverse=True)
@@ -85,7 +89,7 @@ class Popularity:
         """
         logs, prior, grid = state["popularity_likelihood"], self._prior(state), self._grid(state)
         likelihood = logs - logs.max(axis=1, keepdims=True)
-        np.exp(np.maximum(likelihood, _LEAST_LOG, out=likelihood), out=likelihood)
+        np.exp(np.maximum(likelihood, PRIORS.min_log_likelihood, out=likelihood), out=likelihood)
         fit = state["popularity_fit"] = prior.refit(state["popularity_fit"], likelihood, iterations)
         values = np.column_stack([grid, grid * np.log(grid + one_rater)])
         popularity, weighted = prior.expect(fit, likelihood, values).T
@@ -96,5 +100,5 @@ class Popularity:
         return PopularityPrior(self._features, state["popularity_steps"])
 
     def _grid(self, state: dict[str, Floats]) -> Floats:
-        grid: Floats = self._usual * np.exp(state["popularity_steps"])
+        grid: Floats = self._guess * np.exp(state["popularity_steps"])
         return grid

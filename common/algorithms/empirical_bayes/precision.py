@@ -1,8 +1,7 @@
-"""What a budget would buy, judged from public numbers alone.
+"""Predicts what a budget would buy, from public numbers alone (Eq. 17 to 20).
 
-The measure of a choice is its *clarity*: the precision with which the whole budget would estimate
-the bias of a typical rated item. Its constants are guesses about rating data in general. A wrong
-guess costs accuracy and never privacy.
+A candidate plan is judged by the precision, or one over the variance, with which its whole budget
+would estimate the bias of a typical rated item.
 """
 
 import math
@@ -10,40 +9,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.algorithms.empirical_bayes.priors import PRIORS
 from common.privacy.budget import Budget
 from common.privacy.mechanisms.base import SignMechanism
 
-# The passes over all users in which whole uploads settle biases, and factors.
-PASSES_FOR_BIASES, PASSES_FOR_FACTORS = 3, 8
-# A rating falls on an item this many times as popular as the mean item.
-_SKEW = 2.5
-# The clarity that one rating gives with no noise.
-_RATING_CLARITY = 1.5
-_MOST_RATED_IN_SAMPLE = 5.0
-_LONGEST_SAMPLE = 512
-# The largest errors tell the middle of an item's range and not its mean. That puts a bias out by
-# this much for each rated item in a sample.
-_SELECTION_ERROR = 0.015
-# A budget that pays for fewer factors than this is better spent on biases.
-_FEWEST_FACTORS, _MOST_FACTORS = 4, 12
-
 
 def typical_history(items: int) -> float:
-    return max(1.0, min(120.0, 0.3 * items))
+    """Guess a user's number of ratings from the size of the catalogue."""
+    return max(1.0, min(PRIORS.guessed_history, PRIORS.guessed_density * items))
 
 
 def enough_passes(factors: int) -> int:
-    return PASSES_FOR_FACTORS if factors else PASSES_FOR_BIASES
+    """Return the passes over all users after which more add nothing."""
+    return PRIORS.factor_passes if factors else PRIORS.bias_passes
 
 
 @dataclass(frozen=True)
-class Choice:
+class Candidate:
+    """A budget and a shape of upload, with the precision that they promise."""
+
     budget: Budget
     sample_size: int
-    clarity: float
+    precision: float
     """As the noise leaves it, with no factors."""
     raters: float = math.inf
-    """Of a typical rated item, unless `clarity` has counted them, as a sampled one has."""
+    """Of a typical rated item, unless `precision` has counted them, as a sampled one has."""
     ceiling: float = math.inf
     """What no number of users would pass."""
 
@@ -52,70 +42,78 @@ class Choice:
         return not self.sample_size and self.budget.norm == 1
 
     def limits(self, factors: int) -> tuple[float, float]:
-        """The clarity that the noise allows, and that there would be without it."""
+        """Return the precision that the noise allows, and that there would be without it."""
         # Columns that share an L1 norm lose by their number once more than others do.
         sharing = 1 + factors if self.whole_in_l1 else 1
         passes = min(self.budget.steps * self.budget.sample_rate, enough_passes(factors))
-        return self.clarity / sharing, min(self.ceiling, _RATING_CLARITY * self.raters * passes)
+        at_best = min(self.ceiling, PRIORS.rating_precision * self.raters * passes)
+        return self.precision / sharing, at_best
 
-    def net_clarity(self, factors: int) -> float:
+    def net_precision(self, factors: int) -> float:
+        """Combine the two limits, whose variances add (Eq. 19)."""
         by_noise, at_best = self.limits(factors)
         return by_noise / (1 + by_noise / at_best)
 
 
-def clearest(choices: list[Choice], factors: int) -> Choice:
-    """Among near equals, fewer uploads are quicker."""
-    return max(choices, key=lambda each: each.net_clarity(factors) / each.budget.steps**0.1)
-
-
-def of_best_shape(choices: list[Choice]) -> list[Choice]:
-    """The whole uploads or the sampled ones, whichever tell biases better.
-
-    Whole ones must be twice as clear, since they also pay for the curvature.
-    """
-    whole = [each for each in choices if not each.sample_size]
-    sampled = [each for each in choices if each.sample_size]
-    best_whole, best_sampled = (
-        max((each.net_clarity(0) for each in shape), default=-1) for shape in (whole, sampled)
+def most_precise(candidates: list[Candidate], factors: int) -> Candidate:
+    """Return the most precise candidate or, among near equals, the one with fewer uploads."""
+    return max(
+        candidates,
+        key=lambda each: each.net_precision(factors) / each.budget.steps**PRIORS.upload_cost,
     )
-    return whole if best_whole > 2 * best_sampled else sampled
 
 
-def affordable_factors(choices: list[Choice], most: int) -> int:
-    """The most factors, up to `most`, that the budget can pay for."""
-    for factors in range(_MOST_FACTORS, _FEWEST_FACTORS - 1, -1):
+def of_best_shape(candidates: list[Candidate]) -> list[Candidate]:
+    """Keep the whole uploads or the sampled ones, whichever measure biases better."""
+    whole = [each for each in candidates if not each.sample_size]
+    sampled = [each for each in candidates if each.sample_size]
+    best_whole, best_sampled = (
+        max((each.net_precision(0) for each in shape), default=-1) for shape in (whole, sampled)
+    )
+    return whole if best_whole > PRIORS.whole_margin * best_sampled else sampled
+
+
+def affordable_factors(candidates: list[Candidate], most: int) -> int:
+    """Return the most factors, up to `most`, that the budget can pay for (Eq. 20)."""
+    for factors in range(PRIORS.max_factors, PRIORS.min_factors - 1, -1):
         kept = min(factors, most)
-        if min(clearest(choices, kept).limits(kept)) >= 150 * 2 ** ((factors - 0.5) / 1.6):
+        needed = PRIORS.factor_precision * 2 ** ((factors - 0.5) / PRIORS.factors_per_doubling)
+        if min(most_precise(candidates, kept).limits(kept)) >= needed:
             return kept
     return 0
 
 
-def whole_choice(budget: Budget, users: int, items: int) -> Choice:
+def whole_candidate(budget: Budget, users: int, items: int) -> Candidate:
+    """Predict the precision of whole uploads (Eq. 17)."""
     reach = _typical_reach(items)
     signal = users * budget.sample_rate * reach / typical_history(items) ** (1 / budget.norm)
-    variance = max(budget.noise_variance(users, 2 * items), 1e-12)
-    return Choice(budget, 0, budget.steps * signal**2 / variance, users * reach)
+    variance = max(budget.noise_variance(users, 2 * items), PRIORS.min_planned_variance)
+    return Candidate(budget, 0, budget.steps * signal**2 / variance, users * reach)
 
 
-def sampled_choices(budget: Budget, users: int, items: int, given: int | None) -> list[Choice]:
-    """One for each length of sample worth trying, or for the length `given`."""
+def sampled_candidates(
+    budget: Budget, users: int, items: int, given: int | None
+) -> list[Candidate]:
+    """Predict the precision of each length of sample worth trying, or of that `given` (Eq. 18)."""
     mechanism, density = budget.mechanism, typical_history(items) / items
     assert isinstance(mechanism, SignMechanism)
-    most = min(items, math.ceil(_MOST_RATED_IN_SAMPLE / density), _LONGEST_SAMPLE)
-    sizes = np.unique(np.geomspace(1, most, 24).round().astype(int)).tolist()
-    choices = []
+    most = min(items, math.ceil(PRIORS.max_rated_in_sample / density), PRIORS.max_sample_size)
+    sizes = np.unique(np.geomspace(1, most, PRIORS.sample_sizes).round().astype(int)).tolist()
+    candidates = []
     for size in [min(given, items)] if given else sizes:
         chosen = _typical_reach(items) / (1 + size * density)
-        heard = mechanism.sign_clarity(max(budget.noise_multiplier, 1e-3), size)
-        information = 1 / (1 / chosen + 1 / (chosen**2 * heard))
+        divergence = mechanism.sign_information(
+            max(budget.noise_multiplier, PRIORS.min_planned_noise), size
+        )
+        information = 1 / (1 / chosen + 1 / (chosen**2 * divergence))
         # The largest of several errors says more than one at random.
-        sharper = 1 + 0.15 * math.log1p(size * density)
+        gain = 1 + PRIORS.planned_selection_gain * math.log1p(size * density)
         offers = budget.steps * users * size / items
-        ceiling = (_SELECTION_ERROR * size * density) ** -2
-        choices.append(Choice(budget, size, offers * information * sharper, ceiling=ceiling))
-    return choices
+        ceiling = (PRIORS.selection_error * size * density) ** -2
+        candidates.append(Candidate(budget, size, offers * information * gain, ceiling=ceiling))
+    return candidates
 
 
 def _typical_reach(items: int) -> float:
-    """The share of the users who rate a typical rated item."""
-    return min(0.5, _SKEW * typical_history(items) / items)
+    """Guess the share of the users who rate a typical rated item."""
+    return min(PRIORS.max_reach, PRIORS.popularity_skew * typical_history(items) / items)

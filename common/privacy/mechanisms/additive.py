@@ -36,7 +36,7 @@ class Laplace(AdditiveMechanism, SignMechanism):
         plus, minus = from_zero - np.abs(reports - 1), from_zero - np.abs(reports + 1)
         return plus / noise_multiplier, minus / noise_multiplier
 
-    def sign_clarity(self, noise_multiplier: float, size: int) -> float:
+    def sign_information(self, noise_multiplier: float, size: int) -> float:
         """The chi-squared divergence between Laplace noise around 1 and around 0."""
         shift = min(1 / noise_multiplier, 50)
         return (2 * math.expm1(shift) + math.expm1(-2 * shift)) / 3

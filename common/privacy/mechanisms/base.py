@@ -109,5 +109,5 @@ class SignMechanism(ProvedMechanism):
         """Log-likelihoods of +1 and of -1 at each entry, less that of all zeros."""
 
     @abstractmethod
-    def sign_clarity(self, noise_multiplier: float, size: int) -> float:
+    def sign_information(self, noise_multiplier: float, size: int) -> float:
         """Roughly, the Fisher information of a report about a rare sign, for planning."""

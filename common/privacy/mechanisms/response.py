@@ -46,7 +46,7 @@ class Response(SignMechanism):
         silent = (~reports.any(axis=1, keepdims=True)).astype(reports.dtype)
         return log_odds * ((reports > 0) - silent), log_odds * ((reports < 0) - silent)
 
-    def sign_clarity(self, noise_multiplier: float, size: int) -> float:
+    def sign_information(self, noise_multiplier: float, size: int) -> float:
         excess = math.expm1(self._log_odds(noise_multiplier))
         return excess**2 / (excess + 2 * size + 1) / 2
 
