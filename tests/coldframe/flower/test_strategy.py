@@ -1,5 +1,7 @@
 """Coldframe's strategy in someone's own Flower app."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,9 +48,7 @@ def test_flowers_own_start_returns_the_model_and_shows_each_round(app, cli, tmp_
     for name, frame in {"pairs": test, "history": history}.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
         flags += [f"--{name}", str(tmp_path / f"{name}.csv")]
-    flags += ["--out", str(tmp_path / "out.csv")]
-    assert cli("predict", tmp_path / "model", *flags).code == 0
-    written = pd.read_csv(tmp_path / "out.csv")["prediction"]
+    written = pd.read_csv(io.StringIO(cli("predict", tmp_path / "model", *flags).out))["prediction"]
     np.testing.assert_allclose(written, expected["prediction"], atol=1e-3)
     with pytest.raises(InputError, match="already exists"):
         strategy.save(tmp_path / "model")
