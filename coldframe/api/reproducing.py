@@ -26,9 +26,9 @@ from simulations.splits import DEFAULT_VALIDATION_SHARE
 
 Row = dict[str, Any]
 TUNED: dict[str, dict[str, float]] = {
-    "multvae": {"l2": 120, "learning_rate": 0.01},
+    "multvae": {"l2": 120, "learning_rate": 0.02},
     "lightgcn": {"l2": 60, "learning_rate": 0.02},
-    "ngcf": {"l2": 60, "learning_rate": 0.01},
+    "ngcf": {"l2": 120, "learning_rate": 0.01},
     "fedmf": {"l2": 30, "learning_rate": 0.02},
     "fedgnn": {"l2": 30, "learning_rate": 0.02},
     "metafrs": {"l2": 60, "learning_rate": 0.02},
