@@ -7,12 +7,16 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 from common.errors import InputError
 from common.locks import exclusive
 from common.storage import read_json, write_json, writing
 
+if TYPE_CHECKING:
+    from common.summary.base import Summary
+
+Kind = TypeVar("Kind", bound="Summary")
 PRIVATE_NOTICE = "The experimenter's view: no epsilon covers this file. Share release/ alone."
 # These say where and how a run executes, and may change when it resumes.
 _OPERATIONAL = {"out", "resume", "engine", "cpus_per_node", "gpus_per_node"}
@@ -20,7 +24,7 @@ _OPERATIONAL = {"out", "resume", "engine", "cpus_per_node", "gpus_per_node"}
 
 @dataclass(frozen=True)
 class RunFolder:
-    """A run has begun once it has its settings, and is finished once it has its summary."""
+    """The files of one run. It has begun once it has settings, and finished with its summary."""
 
     path: Path
     COMMAND: ClassVar[str | None] = None
@@ -44,7 +48,7 @@ class RunFolder:
 
     @classmethod
     def reopen(cls, out: str | Path | None) -> Self:
-        """The folder that `--resume` continues. Nothing is made or changed."""
+        """Return the folder that `--resume` continues. Nothing is made or changed."""
         if out is None:
             raise InputError("--resume needs --out, the folder of the run to continue")
         run = cls(Path(out).expanduser().resolve())
@@ -107,10 +111,20 @@ class RunFolder:
                 )
 
     def summary(self) -> dict[str, Any]:
+        """Load the summary for the user. One of format version 1 is brought up to date."""
         if not self.finished:
             hint = "continue it with --resume" if self.begun else "it has no summary.json"
             raise InputError(f"{self.path} is not a finished run: {hint}")
-        return read_json(self.path / "summary.json")
+        summary = read_json(self.path / "summary.json")
+        if summary["format_version"] == 1:
+            from common.summary.version_1 import migrated
+
+            return migrated(summary, self.release)
+        return summary
+
+    def summary_as(self, kind: type[Kind]) -> Kind:
+        """Load the summary, typed as the `kind` that the caller knows it to be."""
+        return cast(Kind, self.summary())
 
     @contextmanager
     def publishing(self) -> Iterator[Path]:
@@ -123,7 +137,8 @@ class RunFolder:
             yield draft
             draft.rename(self.release)
 
-    def finish(self, summary: Mapping[str, Any]) -> None:
+    def finish(self, summary: "Summary") -> None:
+        """Store the summary, which marks the run as finished."""
         write_json(self.path / "summary.json", {"private": PRIVATE_NOTICE, **summary})
         self.tidy()
 
@@ -148,7 +163,7 @@ class RunFolder:
         return self.private / "settings.json"
 
     def _command(self) -> str | None:
-        """A folder that does not name its command shows it by what it holds."""
+        """Name the command that began the folder. An older folder shows it by what it holds."""
         stored = read_json(self._settings_file)
         if named := stored.get("command"):
             return str(named)

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from flwr.app import Context
@@ -16,21 +15,22 @@ from common.errors import RunError
 from common.privacy.statement import Statement
 from common.release import Release
 from common.runs import RunFolder
+from common.summary.training import DeployedSummary
 from common.text import labelled
-from common.versions import versions
 from server.deployed_planning import deployed_statement, prepared
 from server.divergence import require_sound
 from server.federation import train_federated
 from server.gathering import Gatherer
 from server.loop import Record
 from server.strategy import Hosting, MetaStrategy
+from server.summary import training_summary
 
 app = ServerApp()
 
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    """The node config names the operator's folder, a prepared run, and each node's id."""
+    """Run a deployment. The node config names the operator's folder, the run, and each node."""
     config = {key: str(value) for key, value in context.node_config.items()}
     nodes = {key[5:]: int(value) for key, value in config.items() if key.startswith("node:")}
     run = RunFolder(Path(config["run"]))
@@ -68,24 +68,18 @@ def _serve(
     )
     with run.publishing() as draft:
         Release(model, parameters, catalogue, public.scale, nobody, statement).save(draft)
-    summary = {
-        "task": "train",
+    summary: DeployedSummary = {
+        **training_summary(run, settings.method, plan, statement, federated, started),
         "deployed": True,
-        "method": Path(settings.method).name,
-        **federated.summary(),
-        "faults": gatherer.faults,
+        "faults": {name: dict(counts) for name, counts in gatherer.faults.items()},
         "metrics": {},
-        "privacy": statement.model_dump(),
-        "plan": plan.model_dump(),
         "data": {"users": plan.users, "items": len(catalogue), "nodes": len(nodes)},
-        "settings": run.settings(),
-        "versions": versions(),
-        "seconds": time.monotonic() - started,
     }
     run.finish(summary)
 
 
-def describe(summary: Mapping[str, Any]) -> str:
+def describe(summary: DeployedSummary) -> str:
+    """Return the result table of a deployed run."""
     data, lost = summary["data"], summary["rounds_lost"]
     missed = [
         f"{name} {fault} in {count}"

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from common.config.transfer import PAPER_WEIGHT, TransferConfig, numbers
 from common.randomness import stream
+from common.summary.transfer import FitRecord
 from common.transfer.alignment import Alignment, specific_dimensions
 from common.transfer.domain import Learner, Split, search_l2
 
@@ -30,12 +30,21 @@ class Fit:
     embeddings: Tensor
     features: Tensor
 
-    def facts(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if not isinstance(value, Tensor)}
+    def facts(self) -> FitRecord:
+        """Return what the run's summary keeps of this model."""
+        return {
+            "name": self.name,
+            "l2": self.l2,
+            "weight": self.weight,
+            "epoch": self.epoch,
+            "validation": self.validation,
+            "curve": self.curve,
+            "masked": self.masked,
+        }
 
 
 def best_of(fits: Sequence[Fit]) -> Fit:
-    """The earliest among equals, so a tie goes to the lower weight."""
+    """Return the model that validates best: among equals the earliest, of the lower weight."""
     return max(fits, key=lambda fit: fit.validation)
 
 
@@ -59,7 +68,7 @@ class Target:
         self._masks: dict[tuple[str, float], list[list[int]]] = {}
 
     def bases(self) -> list[Fit]:
-        """The base model alone, at each L2 that the search tries."""
+        """Train the base model alone, at each L2 that the search tries."""
         return search_l2(
             numbers(self._settings.l2),
             lambda l2: self._finish(self._warm(l2), "base", l2),
@@ -67,7 +76,7 @@ class Target:
         )
 
     def transfers(self, l2: float, sources: Sequence[Tensor]) -> list[Fit]:
-        """IDT at each weight above zero, the paper's always among them."""
+        """Train IDT at each weight above zero, the paper's always among them."""
         weights = sorted({*numbers(self._settings.weight), PAPER_WEIGHT} - {0}) if sources else []
         return [self.transfer("idt", l2, weight, sources) for weight in weights]
 

@@ -13,8 +13,8 @@ from common.errors import InputError, RunError
 from common.terminal import guard_output
 from server.nodes import identify_nodes
 from simulations.engines.local_only import CALLERS_HOME
-from simulations.engines.tasks import TASKS, load_task, settings_class
 from simulations.progress import progress_lines
+from simulations.tasks import DEFAULT_TASK, TASKS
 
 app = ServerApp()
 
@@ -37,17 +37,18 @@ def _run_and_tell(grid: Grid, run_config: UserConfig) -> None:
 
 
 def run_experiment(grid: Grid, run_config: UserConfig) -> None:
+    """Prepare and run the task that the run config names, and print its result."""
     values = dict(run_config)
-    name = str(values.pop("task", "") or "train")
+    name = str(values.pop("task", "") or DEFAULT_TASK)
     if name not in TASKS:
         raise InputError(f"option task={name!r}: expected {' or '.join(TASKS)}")
     if values.get("engine") == "local":
         raise InputError(f"option engine='local': `flwr run` uses Ray; use `coldframe {name}`")
-    settings = settings_class(name).build(values | {"engine": "ray"})
+    task = TASKS[name]
+    settings = task.settings.build(values | {"engine": "ray"})
     _check_federation(grid, settings)
-    task = load_task(name)
     folder = task.prepare(settings)
-    task.serve(grid, folder, progress_lines(name))
+    task.run(grid, folder, progress_lines(name))
     print(f"{task.describe(folder)}\nRun folder: {folder.resolve()}", flush=True)
 
 

@@ -1,7 +1,7 @@
 """The experimenter's view: a model's test scores, beside the three references."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from common.models.base import Centralised, Recommender
 from common.models.layout import Layout
 from common.models.references import REFERENCES
 from common.models.snapshot import Snapshot
+from common.summary.scores import Evaluation, RatingScores, RoundedScores, ScoresByModel
 from simulations.experiment import SCENARIO_SPLITS, SCENARIOS, Experiment, Part
 from simulations.verdict import judge
 
@@ -27,6 +28,7 @@ _HISTORY_EDGES = (0, 10, 20, 50, 100, 200)
 def fit_centrally(
     model: Centralised, experiment: Experiment, histories: Histories
 ) -> dict[str, Floats]:
+    """Fit a model that needs no federation to the histories, and return its weights by name."""
     features = experiment.trained_features
     layout = Layout.of(model, features, experiment.roster)
     parameters = layout.views(layout.initial(model, features, 0))
@@ -61,30 +63,34 @@ def evaluate(
     model: Recommender,
     trained: dict[str, Floats],
     untrained: dict[str, Floats] | None,
-) -> dict[str, Any]:
-    """The summary's entries on accuracy."""
+) -> Evaluation:
+    """Score the `trained` model and the references. `untrained` is None for a centralised one."""
     experiment = scorer.experiment
-    unmoved = {"untrained_weights": _unmoved(trained, untrained or {})}
+    results: Evaluation = {
+        "metrics": {},
+        "references": {},
+        "scenarios": {},
+        "by_history": {},
+        "untrained_weights": _unmoved(trained, untrained or {}),
+    }
     if not len(scorer.values):
-        return {"metrics": {}, "references": {}, "scenarios": {}, "by_history": {}, **unmoved}
+        return results
     predictions = {MODEL: scorer.predict(model, trained)}
     shared = experiment.training_histories(Part.TRAIN, Part.VALIDATION)
     for name, kind in REFERENCES.items():
         reference = kind(ModelSettings(method=name))
         predictions[name] = scorer.predict(reference, fit_centrally(reference, experiment, shared))
 
-    def table(chosen: Bools | slice) -> dict[str, Any]:
+    def table(chosen: Bools | slice) -> ScoresByModel:
         truth = Truth(scorer.users[chosen], scorer.values[chosen])
-        return {name: truth.score(found[chosen]) for name, found in predictions.items()}
+        return {
+            name: cast(RatingScores, truth.score(found[chosen]))
+            for name, found in predictions.items()
+        }
 
-    overall = table(slice(None))
-    results = {
-        "metrics": overall.pop(MODEL),
-        "references": overall,
-        "scenarios": {},
-        "by_history": _by_history(scorer, table),
-        **unmoved,
-    }
+    results["references"] = table(slice(None))
+    results["metrics"] = results["references"].pop(MODEL)
+    results["by_history"] = _by_history(scorer, table)
     if experiment.facts["split"] in SCENARIO_SPLITS:
         scenarios = experiment.scenario_of(scorer.chosen)
         results["scenarios"] = {name: table(scenarios == at) for at, name in enumerate(SCENARIOS)}
@@ -105,7 +111,7 @@ def _unmoved(trained: dict[str, Floats], untrained: dict[str, Floats]) -> list[s
     ]
 
 
-def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> dict[str, Any]:
+def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> RoundedScores:
     """Each scenario's scores with whole ratings as predictions.
 
     MAE is least at the median. That is a rating, and lies off the mean where ratings are skewed.
@@ -114,10 +120,10 @@ def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> di
     whole = {name: _nearest(experiment, found + shift) for name, found in predictions.items()}
     medians = pd.Series(held.ratings).groupby(np.repeat(np.arange(len(held)), held.sizes)).median()
     whole[MEDIAN] = experiment.scale.from_model(medians.reindex(scorer.users).to_numpy())
-    places = experiment.scenario_of(scorer.chosen)
+    places, truth = experiment.scenario_of(scorer.chosen), (scorer.users, scorer.values)
     scenarios = {
         scenario: {
-            name: score(*(column[places == at] for column in (scorer.users, scorer.values, found)))
+            name: cast(RatingScores, score(*(part[places == at] for part in (*truth, found))))
             for name, found in whole.items()
         }
         for at, scenario in enumerate(SCENARIOS)
@@ -143,7 +149,9 @@ def _nearest(experiment: Experiment, predictions: Floats) -> Floats:
     return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, predictions)]
 
 
-def _by_history(scorer: Scorer, table: Callable[[Bools], dict[str, Any]]) -> dict[str, Any]:
+def _by_history(
+    scorer: Scorer, table: Callable[[Bools], ScoresByModel]
+) -> dict[str, ScoresByModel]:
     bands = np.digitize(scorer.histories.sizes[scorer.users], _HISTORY_EDGES) - 1
     tops = [f"-{edge - 1}" for edge in _HISTORY_EDGES[1:]] + ["+"]
     return {

@@ -1,12 +1,13 @@
 """Whether federation was worth it: a paired test of a run against on-device only."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from common.arrays import Floats, Ints
 from common.metrics import mean_with_interval
+from common.summary.scores import FederationVerdict
 
 # A smaller change in RMSE, as a share of it, is not worth a verdict.
 _VISIBLE = 0.001
@@ -19,7 +20,7 @@ _SENTENCES = {
 
 def judge(
     users: Ints, truth: Floats, trained: Floats, untrained: Floats, on_device: Floats
-) -> dict[str, Any]:
+) -> FederationVerdict:
     """Judge the predictions of the `trained` model.
 
     It helped only if it also beats itself before any upload, since that gain owes nothing to them.
@@ -35,13 +36,20 @@ def judge(
     }
 
 
-def sentence(verdict: Mapping[str, Any]) -> str:
-    """A stored verdict in words. Format version 1 has only the test against the untrained model."""
+def sentence(verdict: FederationVerdict) -> str:
+    """Put a verdict in words, to follow "Federation"."""
     scores = f"with no uploads, RMSE is {verdict['untrained_rmse']:.4f}"
-    if "outcome" not in verdict:
-        return f"{_SENTENCES['helped' if verdict['helped'] else 'nothing']}: {scores}"
-    alone = f"on-device only has RMSE {verdict['on_device_rmse']:.4f}"
-    return f"{_SENTENCES[verdict['outcome']]}: {alone}; {scores}"
+    if "on_device_rmse" in verdict:
+        scores = f"on-device only has RMSE {verdict['on_device_rmse']:.4f}; {scores}"
+    return f"{_SENTENCES[verdict['outcome']]}: {scores}"
+
+
+def over_runs(verdicts: Sequence[FederationVerdict]) -> str:
+    """Put in words the verdicts of one setting on one seed or several."""
+    if len(verdicts) == 1:
+        return sentence(verdicts[0])
+    counts = Counter(verdict["outcome"] for verdict in verdicts).most_common()
+    return "; ".join(f"{_SENTENCES[name]} ({n} of {len(verdicts)} seeds)" for name, n in counts)
 
 
 def _lead(users: Ints, errors: Floats, rival: Floats) -> int:

@@ -20,12 +20,16 @@ SUFFIXES = (".features", ".safetensors")
 _LARGEST_VALUE = 1e6  # squared distances must stay finite in 32 bits
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FeatureSet:
     """Interaction features [rows, dim] in random order, and their privacy statement."""
 
     vectors: Floats
     privacy: Statement
+
+    def __repr__(self) -> str:
+        rows, width = self.vectors.shape
+        return f"<FeatureSet of {rows:,} vectors of width {width}; {self.privacy.headline()}>"
 
     @property
     def synthetic(self) -> bool:
@@ -68,8 +72,9 @@ class FeatureSet:
             )
         return cls(vectors.astype(np.float32), _checked_statement(header.get("privacy"), name))
 
-    def save(self, path: Path) -> None:
-        write_arrays(path, *self.parts(), shared=True)
+    def save(self, path: str | Path) -> None:
+        """Write the feature file that `transfer` takes as a source."""
+        write_arrays(Path(path).expanduser(), *self.parts(), shared=True)
 
     @classmethod
     def load(cls, path: Path, dim: int | None = None) -> Self:

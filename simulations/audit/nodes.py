@@ -16,7 +16,10 @@ from common.data.reader import read_dataset, read_ratings
 from common.data.tables import Dataset
 from common.deployment import PUBLIC_FILE, Public
 from common.errors import InputError
+from common.privacy.bounds import NOTE
 from simulations.audit.neighbours import Held, first_user, held, highest, neighbours, others_moved
+
+_ONLY_NODES = "Only the nodes' preparing was checked: for canaries and attacks, audit a simulation."
 
 
 def audit_holdings(dataset: Dataset, public: Public) -> dict[str, Any]:
@@ -59,6 +62,7 @@ def audit_nodes(folders: list[Path]) -> dict[str, Any]:
     return {
         "others_moved_on_a_node": highest(one.get("others_moved_on_a_node") for one in found),
         "faults": [fault for one in found for fault in one["faults"]],
+        "note": f"{_ONLY_NODES} {NOTE}",
     }
 
 

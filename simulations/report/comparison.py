@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import Generic
 
 from simulations.report.charts import Chart, Style, category_axis, lay_out, log_axis
 from simulations.report.points import (
@@ -16,44 +17,33 @@ from simulations.report.points import (
     over_seeds,
     picked_points,
     tried_points,
-    upper_bound,
 )
-from simulations.report.runs import Shown
-from simulations.report.tables import Cell, Table
+from simulations.report.runs import Run
+from simulations.report.tables import Cell, ResultTable
 
 _REFERENCE_STYLES = (
     Style("#444444", "v", (6, 3)),
     Style("#777777", "D", (2, 2)),
     Style("#999999", "s", (6, 2, 2, 2)),
 )
-_ATTACKS = {
-    "epsilon_claimed": "ε claimed",
-    "epsilon_lower_bound": "ε at least",
-    "epsilon_provable": "most provable",
-    "rated_item_auc": "rated items, AUC",
-    "popularity_auc": "by popularity alone",
-    "rating_sign_accuracy": "like or dislike",
-    "membership_auc": "membership, AUC",
-    "linking_auc": "linking, AUC",
-}
 
 
 @dataclass(frozen=True)
 class Section:
-    """Empty charts and tables may be given, and are left out of the page."""
+    """One titled part of a report. Empty charts and tables may be given, and are left out."""
 
     title: str
     text: str = ""
     charts: Sequence[Chart | None] = ()
-    tables: Sequence[Table | None] = ()
+    tables: Sequence[ResultTable | None] = ()
     facts: Sequence[tuple[str, Mapping[str, str]]] = ()
     pictures: Sequence[bytes] = field(default=(), repr=False)
 
 
-class Comparison:
-    """`references` name the scores that every run carries beside its own."""
+class Comparison(Generic[Run]):
+    """Runs grouped into points. `references` name the scores that each has beside its own."""
 
-    def __init__(self, runs: Sequence[Shown], references: Sequence[str]) -> None:
+    def __init__(self, runs: Sequence[Run], references: Sequence[str]) -> None:
         self.all_points, self.points = tried_points(runs), picked_points(runs)
         self.runs = [run for point in self.points for run in point.runs]
         self.epsilons = sorted({point.epsilon for point in self.points if point.epsilon})
@@ -80,10 +70,13 @@ class Comparison:
         name: str,
         title: str,
         y_label: str,
-        measure: Measure,
-        references: Mapping[str, Measure] | None = None,
+        measure: Measure[Run],
+        references: Mapping[str, Measure[Run]] | None = None,
     ) -> Chart | None:
-        """Whatever has no epsilon is a level across the chart, or with no epsilon at all a dot."""
+        """Chart a measure against epsilon.
+
+        Whatever has no epsilon is a level across the chart, or with no epsilon at all a dot.
+        """
         levels = {point.line: point.of(measure) for point in self.points if not point.epsilon}
         others = {key: over_seeds(self.splits, one) for key, one in (references or {}).items()}
         series: defaultdict[str, list[tuple[float, Estimate | None]]] = defaultdict(list)
@@ -104,10 +97,10 @@ class Comparison:
         name: str,
         x_label: str,
         y_label: str,
-        curve: Callable[[Shown], Iterable[tuple[int, float | None]]],
-        points: Iterable[Point],
+        curve: Callable[[Run], Iterable[tuple[int, float | None]]],
+        points: Iterable[Point[Run]],
     ) -> Chart | None:
-        """The mean over the seeds, for as long as all of them ran."""
+        """Chart the mean curve over the seeds, for as long as all of them ran."""
         series = {}
         for point in points:
             found = [{x: y for x, y in curve(run) if y is not None} for run in point.runs]
@@ -122,28 +115,28 @@ class Comparison:
     def table(
         self,
         name: str,
-        columns: Mapping[str, Measure],
-        references: Mapping[str, Mapping[str, Measure]] | None = None,
-    ) -> Table | None:
+        columns: Mapping[str, Measure[Run]],
+        references: Mapping[str, Mapping[str, Measure[Run]]] | None = None,
+    ) -> ResultTable | None:
         rows = [self.row(point, columns) for point in self.points]
         for label, measures in (references or {}).items():
             scores = {title: over_seeds(self.splits, one) for title, one in measures.items()}
             rows.append({"run": label, **scores})
-        return Table.of(name, rows)
+        return ResultTable.of(name, rows)
 
-    def row(self, point: Point, columns: Mapping[str, Measure]) -> dict[str, Cell]:
+    def row(self, point: Point[Run], columns: Mapping[str, Measure[Run]]) -> dict[str, Cell]:
         start: dict[str, Cell] = {"run": point.line, "ε": measured(point.epsilon, "g")}
         scores = {title: point.of(measure) for title, measure in columns.items()}
         return start | {"setting": point.setting} | scores
 
-    def tuning(self, metric: str, test: Measure) -> Section | None:
+    def tuning(self, metric: str, test: Measure[Run]) -> Section | None:
         if not any(point.setting for point in self.all_points):
             return None
 
-        def validation(run: Shown) -> Estimate | None:
+        def validation(run: Run) -> Estimate | None:
             return measured(run.validation)
 
-        def picked(point: Point) -> str:
+        def picked(point: Point[Run]) -> str:
             count, seeds = sum(run.best for run in point.runs), len(point.runs)
             return "" if not count else "yes" if count == seeds else f"{count} of {seeds} seeds"
 
@@ -161,9 +154,9 @@ class Comparison:
         if self.splits[1:] and all(run.picked_by_split for run in self.runs):
             text += " Each split has its own pick, made on its own validation data alone."
         charts = [self._along(axis, metric, validation) for axis in self.runs[0].tuned]
-        return Section("Settings tried", text, charts, [Table.of("settings", rows)])
+        return Section("Settings tried", text, charts, [ResultTable.of("settings", rows)])
 
-    def _along(self, axis: str, metric: str, validation: Measure) -> Chart | None:
+    def _along(self, axis: str, metric: str, validation: Measure[Run]) -> Chart | None:
         """Each line at its largest epsilon, with the other tuned settings as most seeds picked.
 
         Settings share their splits, so an interval over the splits would say nothing of a gap.
@@ -183,31 +176,3 @@ class Comparison:
         series = {k: [(values.index(v), e) for v, e in found.items()] for k, found in tried.items()}
         x, y_label = category_axis(axis, names), f"validation {metric}"
         return lay_out(f"tuning-{Path(axis).name}", "", x, y_label, series, self.styles)
-
-    def attacks(self) -> Section:
-        audited = [point for point in self.all_points if any(run.audit for run in point.runs)]
-        if not audited:
-            text = "Nothing is audited yet. Run `coldframe audit RUN`, or give a sweep `--audit`."
-            return Section("Attack success", text)
-
-        def found(key: str) -> Measure:
-            if key == "epsilon_claimed":
-                return lambda run: upper_bound((run.audit or {}).get(key))
-            return lambda run: measured((run.audit or {}).get(key), ".3f")
-
-        rows = []
-        for point in audited:
-            faults = (str(x) for run in point.runs for x in (run.audit or {}).get("faults") or ())
-            row = self.row(point, {title: found(key) for key, title in _ATTACKS.items()})
-            rows.append(row | {"faults": "; ".join(dict.fromkeys(faults))})
-        chart = self.against_epsilon(
-            "attacks", "Which items were rated", "AUC of the attack", found("rated_item_auc")
-        )
-        text = (
-            "The audit's three ε are for one upload: the claim, what the trials prove it is at "
-            "least, and the most that so many trials could prove. Passing proves nothing; a lower "
-            "bound above the claim proves a fault. An AUC or accuracy of 0.5 is a guess."
-        )
-        return Section(
-            "Attack success", text, [chart] * (len(audited) > 1), [Table.of("attacks", rows)]
-        )

@@ -6,13 +6,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, Generic
 
 from scipy.special import stdtrit
 
 from common.privacy.statement import rounded_up
 from common.text import printable
-from simulations.report.runs import Shown, epsilon_level
+from simulations.report.runs import ReportedRun, Run
 
 # Runs that differ only in these lie on one line.
 _ALONG_A_LINE = {
@@ -35,7 +35,7 @@ class Estimate:
         return format(self.value, self.style), margin
 
 
-Measure = Callable[[Shown], Estimate | None]
+Measure = Callable[[Run], Estimate | None]
 
 
 def measured(value: float | None, style: str = ".4f") -> Estimate | None:
@@ -46,12 +46,12 @@ def upper_bound(value: float | None) -> Estimate | None:
     return measured(None if value is None else float(rounded_up(value)), "g")
 
 
-def over_seeds(runs: Sequence[Shown], measure: Measure) -> Estimate | None:
+def over_seeds(runs: Sequence[Run], measure: Measure[Run]) -> Estimate | None:
     return pooled([found for run in runs if (found := measure(run))])
 
 
 def pooled(found: Sequence[Estimate]) -> Estimate | None:
-    """One estimate keeps its own interval; several get Student's interval of their mean."""
+    """Average estimates. One keeps its own interval, and several get Student's."""
     if len(found) < 2:
         return found[0] if found else None
     values = [one.value for one in found]
@@ -60,10 +60,12 @@ def pooled(found: Sequence[Estimate]) -> Estimate | None:
 
 
 @dataclass(frozen=True)
-class Point:
+class Point(Generic[Run]):
+    """One setting at one epsilon, with its run on each seed."""
+
     line: str
     epsilon: float | None
-    runs: list[Shown]
+    runs: list[Run]
 
     @property
     def setting(self) -> str:
@@ -83,32 +85,32 @@ class Point:
     def label(self) -> str:
         return self.line if self.epsilon is None else f"{self.line}, ε = {self.epsilon:g}"
 
-    def of(self, measure: Measure) -> Estimate | None:
+    def of(self, measure: Measure[Run]) -> Estimate | None:
         return over_seeds(self.runs, measure)
 
 
-def tried_points(runs: Sequence[Shown]) -> list[Point]:
+def tried_points(runs: Sequence[Run]) -> list[Point[Run]]:
     """A point for each setting, whether or not a sweep picked it."""
     return _points(runs, lambda run: repr(run.tuned))
 
 
-def picked_points(runs: Sequence[Shown]) -> list[Point]:
+def picked_points(runs: Sequence[Run]) -> list[Point[Run]]:
     """A point for a sweep's picks at each epsilon, which may differ from seed to seed."""
     points = _points(runs, lambda run: (run.best, spelled(run.tuned) and run.path.parent))
     return [point for point in points if point.runs[0].best]
 
 
-def _points(runs: Sequence[Shown], apart: Callable[[Shown], Hashable]) -> list[Point]:
+def _points(runs: Sequence[Run], apart: Callable[[Run], Hashable]) -> list[Point[Run]]:
     """By line in the order given, lines with a guarantee first, and along each by epsilon."""
-    groups: defaultdict[tuple[str, float | None, Hashable], list[Shown]] = defaultdict(list)
+    groups: defaultdict[tuple[str, float | None, Hashable], list[Run]] = defaultdict(list)
     for run, line in zip(runs, _line_names(runs), strict=True):
-        groups[line, epsilon_level(run), apart(run)].append(run)
+        groups[line, run.epsilon_level, apart(run)].append(run)
     order = {line: at for at, line in enumerate(dict.fromkeys(key[0] for key in groups))}
     points = [Point(line, epsilon, found) for (line, epsilon, *_), found in groups.items()]
     return sorted(points, key=lambda p: (p.epsilon is None, order[p.line], p.epsilon or 0))
 
 
-def _line_names(runs: Sequence[Shown]) -> list[str]:
+def _line_names(runs: Sequence[ReportedRun]) -> list[str]:
     """The mechanism, and whatever else tells a run from others with that mechanism."""
     traits = [_traits(run) for run in runs]
     kinds = [(run.summary["method"], run.privacy.mechanism) for run in runs]
@@ -123,17 +125,18 @@ def _line_names(runs: Sequence[Shown]) -> list[str]:
     names = []
     for run, kind, own in zip(runs, kinds, traits, strict=True):
         method, mechanism = kind
-        parts = [method] * several_methods + [NO_NOISE if mechanism == "none" else mechanism]
-        if mechanism == "none" and not run.summary["rounds"]:
-            parts = [method + (", centralised" if run.task == "train" else " alone")]
-        elif mechanism != "none" and run.privacy.epsilon is None:
+        privacy = run.privacy
+        parts = [method] * several_methods + [mechanism if privacy.has_mechanism else NO_NOISE]
+        if not privacy.has_mechanism and not run.summary["rounds"]:
+            parts = [method + run.UNFEDERATED]
+        elif privacy.has_mechanism and privacy.epsilon is None:
             parts[-1] += " (no guarantee)"
         differing = {key: value for key, value in own.items() if (kind, key) in varying}
         names.append(printable(", ".join(filter(None, [*parts, spelled(differing)]))))
     return names
 
 
-def _traits(run: Shown) -> dict[str, Any]:
+def _traits(run: ReportedRun) -> dict[str, Any]:
     # Where there is an epsilon, it stands for the noise.
     hidden = {*_ALONG_A_LINE, *run.tuned, *["noise_multiplier"] * bool(run.privacy.epsilon)}
     return {key: value for key, value in run.settings.items() if key not in hidden}

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from common.privacy.statement import rounded_up
+from common.summary.sweep import ComposedCost, SweepSummary
 from simulations.report.comparison import Section
 from simulations.report.points import measured, picked_points, upper_bound
-from simulations.report.runs import Shown
-from simulations.report.tables import Cell, Table
+from simulations.report.runs import ReportedRun
+from simulations.report.tables import Cell, ResultTable
+from simulations.tasks import TASKS
 
-Studies = Mapping[str, Mapping[str, Any]]
+Studies = Mapping[str, SweepSummary]
 """The summaries of sweeps, by their folders."""
 
 _FLAGS = {
@@ -20,14 +22,13 @@ _FLAGS = {
 _IN_THE_TABLE = ("Privacy", "Uploads")
 
 
-def cost_facts(study: Mapping[str, Any]) -> dict[str, str]:
-    """What a whole sweep would cost, and what that leaves out."""
+def cost_facts(study: SweepSummary) -> dict[str, str]:
+    """Say what a whole sweep would cost, and what that leaves out."""
     cost, facts = study["cost"], {}
-    unit = cost["unit"]
+    unit, task = cost["unit"], TASKS[study["of"]]
 
-    def total(found: Mapping[str, Any], trust: str) -> str:
-        holder = "the aggregator" if unit == "run" else "the source"
-        terms = "trusting nobody" if trust == "local" else f"trusting {holder}"
+    def total(found: ComposedCost, trust: str) -> str:
+        terms = "trusting nobody" if trust == "local" else f"trusting {task.trusted_party}"
         declared = ", taking a plug-in's word" * cost["declared"]
         epsilon = f"{rounded_up(found['epsilon'])} at delta {rounded_up(found['delta'], 3)}"
         return f"epsilon {epsilon} for {_counted(found['count'], unit)}, {terms}{declared}"
@@ -38,8 +39,8 @@ def cost_facts(study: Mapping[str, Any]) -> dict[str, str]:
     unprotected = f"{_counted(cost['without_guarantee'], unit)} with no guarantee"
     left_out = {
         unprotected: cost["without_guarantee"],
-        "every score shown here": unit == "run",
-        "the choice of settings on validation data": unit == "run" and study["tuned"],
+        "every score shown here": task.scores_protected_users,
+        "the choice of settings on validation data": task.scores_protected_users and study["tuned"],
     }
     if any(left_out.values()):
         facts["Not covered"] = "; ".join(text for text, holds in left_out.items() if holds)
@@ -48,8 +49,8 @@ def cost_facts(study: Mapping[str, Any]) -> dict[str, str]:
     return facts
 
 
-def pick_notes(study: Mapping[str, Any]) -> list[str]:
-    """A sweep of version 1 made one pick for all its splits, and does not name them."""
+def pick_notes(study: SweepSummary) -> list[str]:
+    """Warn if a sweep made one pick for all its splits, as format version 1 did."""
     trials, fixed = study["trials"], study["options"].get("split_seed", [])
     several = len(fixed) > 1 or (not fixed and len({trial["seed"] for trial in trials}) > 1)
     note = (
@@ -64,7 +65,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Section:
+def privacy_section(parts: Sequence[Sequence[ReportedRun]], studies: Studies) -> Section:
     points = [point for runs in parts for point in picked_points(runs)]
     facts: list[tuple[str, Mapping[str, str]]] = [
         (f"All runs of {name}" if len(studies) > 1 else "All runs of the sweep", cost_facts(study))
@@ -91,11 +92,13 @@ def privacy_section(parts: Sequence[Sequence[Shown]], studies: Studies) -> Secti
         rows += [row] if points[1:] and point.epsilon else []
     facts += [("; ".join(lines) * bool(points[1:]), dict(said)) for said, lines in terms.items()]
     text = "Each ε is for one run alone. Publishing several runs on the same users costs more."
-    return Section("Privacy", text * bool(rows), tables=[Table.of("privacy", rows)], facts=facts)
+    return Section(
+        "Privacy", text * bool(rows), tables=[ResultTable.of("privacy", rows)], facts=facts
+    )
 
 
-def repeat_section(runs: Mapping[str, Sequence[Shown]], studies: Studies) -> Section:
-    """`runs` are those of each folder that the report was asked for."""
+def repeat_section(runs: Mapping[str, Sequence[ReportedRun]], studies: Studies) -> Section:
+    """Give the command that repeats each folder of the report. `runs` are those of each folder."""
     facts = []
     for name, found in runs.items():
         if study := studies.get(name):
@@ -137,4 +140,4 @@ def failures_section(studies: Studies) -> Section | None:
         if trial["error"]
     ]
     text = "These are missing from all that follows. The sweep's command tries them again."
-    return Section("Failed trials", text, tables=[Table.of("failed", rows)]) if rows else None
+    return Section("Failed trials", text, tables=[ResultTable.of("failed", rows)]) if rows else None

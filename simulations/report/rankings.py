@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from simulations.report.attacks import attacks_section
 from simulations.report.comparison import Comparison, Section
 from simulations.report.points import Estimate, Measure, measured, pooled
-from simulations.report.runs import Shown
-from simulations.report.tables import Table
+from simulations.report.ranking_runs import RankingRun
+from simulations.report.tables import ResultTable
 
 _REFERENCES = {"base, tuned L2": "base", "popularity": "popularity"}
 _ARMS = {
@@ -20,26 +21,26 @@ _METRIC = "NDCG@10"
 _MOST_PICTURES = 4
 
 
-def _score(arm: str = "chosen", metric: str = _METRIC.lower()) -> Measure:
-    def measure(run: Shown) -> Estimate | None:
+def _score(arm: str = "chosen", metric: str = _METRIC.lower()) -> Measure[RankingRun]:
+    def measure(run: RankingRun) -> Estimate | None:
         splits = (trial["metrics"] for trial in run.summary["trials"])
         return pooled([Estimate(scores[arm][metric]) for scores in splits if arm in scores])
 
     return measure
 
 
-def _columns(arm: str) -> dict[str, Measure]:
+def _columns(arm: str) -> dict[str, Measure[RankingRun]]:
     return {key.upper().replace("FULL_", "full "): _score(arm, key) for key in _METRICS}
 
 
-def _gain(run: Shown) -> Estimate | None:
+def _gain(run: RankingRun) -> Estimate | None:
     own, base = _score()(run), _score("base")(run)
     if own and base and run.summary["sources"]:
         return Estimate(own.value - base.value, style="+.4f")
     return None
 
 
-def ranking_sections(runs: Sequence[Shown]) -> Iterator[Section | None]:
+def ranking_sections(runs: Sequence[RankingRun]) -> Iterator[Section | None]:
     shown = Comparison(runs, list(_REFERENCES))
     levels = {label: _score(arm) for label, arm in _REFERENCES.items()}
     charts = [
@@ -58,26 +59,24 @@ def ranking_sections(runs: Sequence[Shown]) -> Iterator[Section | None]:
     yield _controls(shown)
     yield shown.tuning(_METRIC, _score())
 
-    def curve(run: Shown) -> list[tuple[int, float]]:
+    def curve(run: RankingRun) -> list[tuple[int, float]]:
         return list(run.summary["trials"][0]["learning_curve"])
 
     chart = shown.curves("learning", "epoch", f"validation {_METRIC}", curve, shown.loosest)
     yield Section("Learning curves", charts=[chart])
     if any(run.summary["sources"] for run in shown.runs):
-        yield shown.attacks()
+        yield attacks_section(shown)
         sent = shown.table("bytes", {"bytes": lambda run: measured(run.bytes_sent, ",.0f")})
         yield Section(
             "Bytes sent", "The sources send features once; no user sends any.", (), [sent]
         )
 
 
-def _controls(shown: Comparison) -> Section | None:
+def _controls(shown: Comparison[RankingRun]) -> Section | None:
     rows = []
     for point in shown.points:
         if point.runs[0].summary["sources"]:
-            verdicts = (
-                run.summary["verdict"]["text"] for run in point.runs if run.summary["verdict"]
-            )
+            verdicts = (found["text"] for run in point.runs if (found := run.summary["verdict"]))
             row = shown.row(point, {label: _score(arm) for arm, label in _ARMS.items()})
             rows.append(row | {"verdict": " ".join(dict.fromkeys(verdicts))})
     judged = any(row["verdict"] for row in rows)
@@ -86,5 +85,7 @@ def _controls(shown: Comparison) -> Section | None:
     )
     drawn = [run.path / "features.png" for run in shown.runs[:_MOST_PICTURES]]
     pictures = [path.read_bytes() for path in drawn if path.exists()]
-    section = Section("Did the source help?", text, (), [Table.of("arms", rows)], pictures=pictures)
+    section = Section(
+        "Did the source help?", text, (), [ResultTable.of("arms", rows)], pictures=pictures
+    )
     return section if rows else None

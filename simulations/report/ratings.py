@@ -1,14 +1,16 @@
 """The sections on runs of `train`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from common.metrics import NDCG_CUTOFF
+from simulations.report.attacks import attacks_section
 from simulations.report.charts import Chart, category_axis, lay_out
 from simulations.report.comparison import Comparison, Section
 from simulations.report.points import Estimate, Measure, Point, measured, over_seeds
-from simulations.report.runs import Shown, no_noise_scores
-from simulations.report.tables import Cell, Table
+from simulations.report.rating_runs import RatingRun, no_noise_scores
+from simulations.report.tables import Cell, ResultTable
+from simulations.verdict import over_runs
 
 REFERENCES = {
     "on-device only": "on-device",
@@ -18,28 +20,32 @@ REFERENCES = {
 _METRICS = {"RMSE": "rmse", "MAE": "mae", f"NDCG@{NDCG_CUTOFF}": "ndcg"}
 
 
-def rating_sections(runs: Sequence[Shown]) -> Iterator[Section | None]:
+def rating_sections(runs: Sequence[RatingRun]) -> Iterator[Section | None]:
     shown = Comparison(runs, list(REFERENCES))
     if shown.runs[0].summary["metrics"]:
         yield _accuracy(shown)
+        yield _federation(shown)
         yield _scenarios(shown)
         yield _history(shown)
     yield shown.tuning("RMSE", _score())
     yield _learning(shown)
-    yield shown.attacks()
+    yield attacks_section(shown)
     yield _traffic(shown)
 
 
-def _scores(run: Shown, who: str, group: str, name: str) -> Mapping[str, Any]:
-    overall = {"model": run.summary["metrics"], **run.summary["references"]}
-    found: Mapping[str, Any] = (run.summary[group].get(name, {}) if group else overall).get(who, {})
-    return found
+def _scores(run: RatingRun, who: str, group: str, name: str) -> Mapping[str, Any]:
+    summary = run.summary
+    overall = {"model": summary["metrics"], **summary["references"]}
+    groups = {"scenarios": summary["scenarios"], "by_history": summary["by_history"]}
+    return (groups[group].get(name, {}) if group else overall).get(who, {})
 
 
-def _score(who: str = "model", metric: str = "rmse", group: str = "", name: str = "") -> Measure:
+def _score(
+    who: str = "model", metric: str = "rmse", group: str = "", name: str = ""
+) -> Measure[RatingRun]:
     """Over all test ratings, or those of one scenario or one length of history."""
 
-    def measure(run: Shown) -> Estimate | None:
+    def measure(run: RatingRun) -> Estimate | None:
         scores = _scores(run, who, group, name)
         value, low, high = (scores.get(metric + end) for end in ("", "_low", "_high"))
         return None if value is None else Estimate(value, None if low is None else (high - low) / 2)
@@ -47,17 +53,17 @@ def _score(who: str = "model", metric: str = "rmse", group: str = "", name: str 
     return measure
 
 
-def _references(group: str = "", name: str = "") -> dict[str, Measure]:
+def _references(group: str = "", name: str = "") -> dict[str, Measure[RatingRun]]:
     return {label: _score(who, "rmse", group, name) for label, who in REFERENCES.items()}
 
 
-def _accuracy(shown: Comparison) -> Section:
+def _accuracy(shown: Comparison[RatingRun]) -> Section:
     no_noise = no_noise_scores(shown.runs)
 
-    def kept(run: Shown) -> Estimate | None:
+    def kept(run: RatingRun) -> Estimate | None:
         return measured(run.gain_kept(no_noise), ".0%")
 
-    def columns(who: str) -> dict[str, Measure]:
+    def columns(who: str) -> dict[str, Measure[RatingRun]]:
         return {title: _score(who, metric) for title, metric in _METRICS.items()}
 
     charts = [
@@ -80,12 +86,26 @@ def _accuracy(shown: Comparison) -> Section:
     return Section("Accuracy", text, charts, [table])
 
 
+def _federation(shown: Comparison[RatingRun]) -> Section | None:
+    """Give each point's verdict: its run's own sentence, or the outcomes over its seeds."""
+    said = {}
+    for point in shown.points:
+        summaries = (run.summary for run in point.runs)
+        if verdicts := [summary["federation"] for summary in summaries if "federation" in summary]:
+            said[point.label] = f"Federation {over_runs(verdicts)}."
+    text = (
+        "Federation helped only if the model beats both on-device only and itself before any "
+        "upload, in a paired test over the test users."
+    )
+    return Section("Did federation help?", text, facts=[("", said)]) if said else None
+
+
 def _by_group(
-    shown: Comparison, name: str, group: str, labels: Mapping[str, str]
-) -> tuple[Table | None, str]:
+    shown: Comparison[RatingRun], name: str, group: str, labels: Mapping[str, str]
+) -> tuple[ResultTable | None, str]:
     """RMSE with a column for each of `labels`, and how many ratings each rests on."""
 
-    def columns(who: str) -> dict[str, Measure]:
+    def columns(who: str) -> dict[str, Measure[RatingRun]]:
         return {label: _score(who, "rmse", group, key) for key, label in labels.items()}
 
     references = {label: columns(who) for label, who in REFERENCES.items()}
@@ -97,11 +117,11 @@ def _by_group(
 
 
 def _across(
-    shown: Comparison,
+    shown: Comparison[RatingRun],
     name: str,
     labels: tuple[str, str],
     groups: Mapping[str, str],
-    measure: Callable[[str, str], Measure],
+    measure: Callable[[str, str], Measure[RatingRun]],
     references: Sequence[str],
 ) -> Chart | None:
     """Each line at its largest epsilon, across scenarios or lengths of history."""
@@ -115,7 +135,7 @@ def _across(
     return lay_out(name, "", x, labels[1], series, shown.styles, joined=name != "scenarios")
 
 
-def _scenarios(shown: Comparison) -> Section | None:
+def _scenarios(shown: Comparison[RatingRun]) -> Section | None:
     if not (names := list(shown.runs[0].summary["scenarios"])):
         return None
     table, text = _by_group(shown, "scenarios", "scenarios", {name: name for name in names})
@@ -143,15 +163,15 @@ def _scenarios(shown: Comparison) -> Section | None:
     return Section("The four scenarios", f"{intro} {text}", charts, [table])
 
 
-def _history(shown: Comparison) -> Section:
+def _history(shown: Comparison[RatingRun]) -> Section:
     found = {band for run in shown.runs for band in run.summary["by_history"]}
     bands = {band: band for band in sorted(found, key=lambda b: int(b.rstrip("+").split("-")[0]))}
 
-    def error(who: str, band: str) -> Measure:
+    def error(who: str, band: str) -> Measure[RatingRun]:
         return _score(who, "rmse", "by_history", band)
 
-    def gain(who: str, band: str) -> Measure:
-        def measure(run: Shown) -> Estimate | None:
+    def gain(who: str, band: str) -> Measure[RatingRun]:
+        def measure(run: RatingRun) -> Estimate | None:
             alone, own = error("on-device", band)(run), error(who, band)(run)
             return Estimate(alone.value - own.value) if alone and own else None
 
@@ -166,9 +186,11 @@ def _history(shown: Comparison) -> Section:
     return Section("Accuracy by history length", text, charts, [table])
 
 
-def _learning(shown: Comparison) -> Section | None:
-    def chart(name: str, label: str, key: str) -> Chart | None:
-        def curve(run: Shown) -> Iterator[tuple[int, float | None]]:
+def _learning(shown: Comparison[RatingRun]) -> Section | None:
+    def chart(
+        name: str, label: str, key: Literal["validation_rmse", "noise_to_signal"]
+    ) -> Chart | None:
+        def curve(run: RatingRun) -> Iterator[tuple[int, float | None]]:
             return ((record["round"], record.get(key)) for record in run.summary["curve"])
 
         points = [p for p in shown.loosest if key == "validation_rmse" or p.epsilon]
@@ -187,9 +209,9 @@ def _learning(shown: Comparison) -> Section | None:
     return Section("Learning curves", text, charts) if federated else None
 
 
-def _traffic(shown: Comparison) -> Section | None:
-    def row(point: Point) -> dict[str, Cell]:
-        def mean(value: Callable[[Shown], float | None], style: str) -> Estimate | None:
+def _traffic(shown: Comparison[RatingRun]) -> Section | None:
+    def row(point: Point[RatingRun]) -> dict[str, Cell]:
+        def mean(value: Callable[[RatingRun], float | None], style: str) -> Estimate | None:
             found = point.of(lambda run: measured(value(run)))
             return measured(found.value if found else None, style)
 
@@ -202,4 +224,8 @@ def _traffic(shown: Comparison) -> Section | None:
 
     rows = [row(point) for point in shown.points if point.runs[0].summary["rounds"]]
     text = "What the mean user uploads over the whole run, at 4 bytes a number."
-    return Section("Bytes sent per user", text, tables=[Table.of("bytes", rows)]) if rows else None
+    return (
+        Section("Bytes sent per user", text, tables=[ResultTable.of("bytes", rows)])
+        if rows
+        else None
+    )

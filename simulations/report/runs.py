@@ -1,32 +1,47 @@
-"""A finished run, as a report sees it."""
+"""A finished run, as reports and sweeps read it."""
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
+from common.errors import InputError
 from common.privacy.statement import Statement, rounded_up
 from common.runs import RunFolder
 from common.storage import read_json
+from common.summary.base import Summary
+from common.summary.training import TrainSummary, is_deployed
+from common.summary.transfer import TransferSummary
 
 
 @dataclass(frozen=True)
-class Shown:
-    """`tuned` are the settings that a sweep picked among, with this run's values."""
+class ReportedRun(ABC):
+    """A run's summary, settings and audit. Each task has a subclass that knows its summary."""
 
     path: Path
-    summary: dict[str, Any]
+    summary: TrainSummary | TransferSummary
     settings: dict[str, Any]
     audit: dict[str, Any] | None = None
     tuned: dict[str, Any] = field(default_factory=dict)
+    """The settings that a sweep picked among, with this run's values."""
     best: bool = True
     picked_by_split: bool = True
 
+    UNFEDERATED: ClassVar[str]
+    """What follows the method's name, for a run in which nothing was sent."""
+
     @classmethod
     def read(cls, path: Path, **picking: Any) -> Self:
+        """Read a run's folder. `picking` gives the fields that only its sweep knows."""
         run = RunFolder(path)
-        summary, audited = run.summary(), run.private / "audit.json"
+        if is_deployed(stored := run.summary_as(Summary)):
+            raise InputError(
+                f"{path} was deployed, so it has no scores to report: a node's owner can run "
+                "`coldframe evaluate` there"
+            )
+        summary, audited = cast(TrainSummary, stored), run.private / "audit.json"
         settings = run.settings() if run.begun else summary.get("settings", {})
         audit = read_json(audited) if audited.exists() else None
         return cls(path, summary, settings, audit, **picking)
@@ -37,60 +52,42 @@ class Shown:
 
     @property
     def task(self) -> str:
-        return str(self.summary["task"])
+        return self.summary["task"]
 
     @property
+    def epsilon_level(self) -> float | None:
+        """The epsilon to three digits, since calibration lands a hair under its target."""
+        return None if self.privacy.epsilon is None else float(rounded_up(self.privacy.epsilon, 3))
+
+    @property
+    def data_name(self) -> str:
+        data = self.summary["data"]
+        return f"{data['name']}{' (synthetic)' * data['synthetic']}"
+
+    @property
+    @abstractmethod
     def validation(self) -> float | None:
-        score: float | None = self.summary.get("validation_rmse")
-        if self.task == "transfer":
-            score = self.summary["trials"][0]["arms"]["chosen"]["validation"]
-        return score
+        """The score on validation data, by which a sweep picks."""
 
     @property
-    def on_device(self) -> float | None:
-        score: float | None = self.summary["references"].get("on-device", {}).get("rmse")
-        return score
-
-    @property
+    @abstractmethod
     def bytes_sent(self) -> float | None:
-        """Over the whole run: by the mean user, or in a transfer run by the sources."""
-        if self.task == "transfer":
-            return self.summary["bytes_sent"] or None
-        total = self.summary.get("bytes_per_upload", 0) * self.summary["client_updates"]
-        return total / self.summary["data"]["users"] or None
+        """What was sent over the whole run, or None if nothing was."""
 
     @property
+    @abstractmethod
+    def data_key(self) -> Hashable:
+        """A value that is equal for runs whose scores may share a chart."""
+
+    @property
+    @abstractmethod
     def test_set(self) -> tuple[Any, ...]:
-        """Equal for runs on one split: the user's mean is scored alike only on the same ratings."""
-        if self.task == "transfer":
-            return self.summary["data"]["hash"], *(one["seed"] for one in self.summary["trials"])
-        plain = self.summary["references"].get("user-mean", {})
-        return plain.get("count"), *(round(plain.get(key) or 0, 6) for key in ("rmse", "mae"))
+        """A value that is equal for runs that were tested on the same split."""
 
-    @property
-    def peers(self) -> tuple[Any, ...]:
-        """Equal for runs of one method on one split."""
-        inputs = (self.settings.get(key) for key in ("items", "social"))
-        paper = self.settings.get("preset") == "paper"
-        return self.summary["method"], paper, *inputs, *self.test_set
-
-    def gain_kept(self, no_noise: Mapping[Any, float]) -> float | None:
-        """(on-device only - this run) / (on-device only - no noise), in RMSE."""
-        ceiling, floor = no_noise.get(self.peers), self.on_device
-        if self.privacy.mechanism == "none" or ceiling is None or floor is None or floor <= ceiling:
-            return None
-        return float(floor - self.summary["metrics"]["rmse"]) / (floor - ceiling)
+    @classmethod
+    @abstractmethod
+    def data_facts(cls, runs: Sequence[Self]) -> str:
+        """Describe in one line the data of runs that have the same `data_key`."""
 
 
-def no_noise_scores(runs: Iterable[Shown]) -> dict[Any, float]:
-    """The RMSE with no noise, by `peers`. Of several the lowest, which flatters no private run."""
-    scores: dict[Any, float] = {}
-    for run in runs:
-        if run.privacy.mechanism == "none" and (rmse := run.summary["metrics"].get("rmse")):
-            scores[run.peers] = min(rmse, scores.get(run.peers, rmse))
-    return scores
-
-
-def epsilon_level(run: Shown) -> float | None:
-    """Calibration lands a hair under its target, so runs are grouped by three digits."""
-    return None if run.privacy.epsilon is None else float(rounded_up(run.privacy.epsilon, 3))
+Run = TypeVar("Run", bound=ReportedRun)

@@ -20,14 +20,16 @@ _LATEX = str.maketrans(
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
+    """A table of a report. `name` is the stem of its files."""
+
     name: str
     header: list[str]
     rows: list[list[Cell]]
 
     @classmethod
-    def of(cls, name: str, rows: Sequence[Mapping[str, Cell]]) -> "Table | None":
-        """Without its empty columns, or None if that leaves only the first."""
+    def of(cls, name: str, rows: Sequence[Mapping[str, Cell]]) -> "ResultTable | None":
+        """Build a table without its empty columns, or None if that leaves only the first."""
         keys = dict.fromkeys(key for row in rows for key in row)
         header = [key for key in keys if any(row.get(key) for row in rows)]
         cells = [[row.get(key) for key in header] for row in rows]
@@ -49,7 +51,7 @@ class Table:
         return table([header, *([shown(cell) for cell in row] for row in self.rows)], left)
 
     def frame(self) -> pd.DataFrame:
-        """In full precision, with each interval in two columns of its own."""
+        """Return the table in full precision, with each interval in two columns of its own."""
         columns: dict[str, list[Any]] = {}
         for title, cells in zip(self.header, zip(*self.rows, strict=True), strict=True):
             key = title.replace("ε", "epsilon").replace("δ", "delta")
@@ -60,7 +62,7 @@ class Table:
         return pd.DataFrame(columns)
 
     def latex(self) -> str:
-        """A tabular for the booktabs package."""
+        """Return a tabular for the booktabs package."""
         rows: list[Sequence[Cell]] = [self.header, *self.rows]
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
         alignment = "".join("r" if numeric else "l" for numeric in self.numeric)

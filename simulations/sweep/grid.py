@@ -5,32 +5,31 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from common.config.base import EngineSettings
-from common.config.model import ModelSettings
-from common.config.optimiser import OptimiserSettings
 from common.config.parts import changed, idle_notice
 from common.config.privacy import PrivacySettings
 from common.config.reading import ReadSettings
 from common.config.sweep import MOST_TRIALS, StudySettings
-from common.config.train import DataSettings, TrainConfig
+from common.config.train import DataSettings
 from common.config.transfer import TransferConfig
 from common.data.downloads import resolve
 from common.errors import InputError
 from common.plugins import anchored, is_plugin_file
 from common.privacy.trust import trust_class, trust_model
 from common.privacy.trust.base import Unprotected
-from simulations.engines.tasks import settings_class
-from simulations.sweep.idle import IdleOf, by_settings
+from simulations.tasks import DEFAULT_TASK, TASKS
+from simulations.tasks.base import Task
 
 Options = dict[str, list[str]]
 """The values of each setting, as text. Several make an axis."""
+IdleOf = Callable[[dict[str, Any]], Mapping[str, str]]
+"""From a trial's values to its idle settings, each with what would make it act."""
 
-VALIDATION_SHARE = 0.05
 FILES = ("data", "test", "items", "social", "roster", "target")
 # These say what is studied, so each value gets its own result. Any other axis is tuned.
 _COMPARED = {
@@ -44,13 +43,15 @@ _NEED_A_GUARANTEE = {
     *("upload", "sample_size", "sample_rate"),
 }
 _NEED_NOISE = {"noise_multiplier", "clip", "pseudo_items"}
-_TRAINING = {*PrivacySettings.model_fields, *OptimiserSettings.model_fields} - {"seed"}
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`values` are its run's settings, and `axes` its place in the grid: None where an axis
-    does not apply. A `reference` is a no-noise run that the user did not list."""
+    """One run of a sweep.
+
+    `values` are its settings, and `axes` its place in the grid: None where an axis does not apply.
+    A `reference` is a no-noise run that the user did not list.
+    """
 
     values: dict[str, Any]
     axes: dict[str, Any]
@@ -60,7 +61,9 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ParameterGrid:
+    """All the trials of a sweep."""
+
     task: str
     trials: list[Trial]
     tuned: list[str]
@@ -69,7 +72,10 @@ class Grid:
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
-    """A list, or text with commas, is an axis. An entry of a list is never split."""
+    """Turn each option into a list of texts.
+
+    A list, or text with commas, is an axis. An entry of a list is never split.
+    """
     options = {}
     for key, value in given.items():
         if isinstance(value, str) and key not in _HOLD_COMMAS and not _is_whole(value):
@@ -86,7 +92,7 @@ def _is_whole(text: str) -> bool:
 
 
 def _as_text(key: str, value: Any) -> str:
-    """Paths become absolute, since trials run in another folder."""
+    """Spell a value. Paths become absolute, since trials run in another folder."""
     if key == "source" and isinstance(value, str) and value.startswith("["):
         value = TransferConfig.build({"source": value}).sources
     if key == "source" and isinstance(value, list | tuple):
@@ -108,9 +114,17 @@ def plugin_files(options: Options) -> list[str]:
     ]
 
 
-def make_grid(options: Options, study: StudySettings, idle_of: IdleOf = by_settings) -> Grid:
-    """An axis makes no trials where it is idle, and is refused if it is idle everywhere."""
-    task = study.task or ("transfer" if {"target", "source"} & options.keys() else "train")
+def make_grid(
+    options: Options, study: StudySettings, idle_of: IdleOf | None = None
+) -> ParameterGrid:
+    """List a sweep's trials. `idle_of` replaces the task's own test of which settings are idle.
+
+    An axis makes no trials where it is idle, and is refused if it is idle everywhere.
+    """
+    implied = (task for task in TASKS.values() if task.implied_by & options.keys())
+    task = TASKS[study.task] if study.task else next(implied, TASKS[DEFAULT_TASK])
+    sweep = task.sweep()
+    idle_of = idle_of or sweep.idle
     seeds = _seeds(options, study)
     # One order, however the options were typed, so that a trial keeps its name.
     keys = sorted(options.keys() - {"seed"}, key=lambda k: (k != "privacy", k != "epsilon", k))
@@ -121,13 +135,14 @@ def make_grid(options: Options, study: StudySettings, idle_of: IdleOf = by_setti
         raise InputError(f"option {owned[0]}: a sweep has {owned[0].replace('node', 'trial')}")
     axes = [key for key in options if len(options[key]) > 1 or key in ("privacy", "epsilon")]
     tuned = [axis for axis in axes if axis not in _COMPARED]
-    places = _places(task, options, axes, idle_of)
-    if task == "train":
-        places = [_with_test_data(place, bool(tuned)) for place in places]
-        if study.reference:
-            places += _references(places, tuned)
-    trials = [_seeded(task, place, *seed) for place in places for seed in seeds]
-    return Grid(task, _named(trials), tuned, _idle_notes(task, places, idle_of))
+    places = _combinations(task, options, axes, idle_of)
+    places = sweep.completed(places, tuned, reference=study.reference)
+    trials = [
+        replace(place, values=sweep.seeded(place.values, seed, repeatable=repeatable), seed=seed)
+        for place in places
+        for seed, repeatable in seeds
+    ]
+    return ParameterGrid(task.name, _named(trials), tuned, _idle_notes(task, places, idle_of))
 
 
 def _seeds(options: Options, study: StudySettings) -> list[tuple[int, bool]]:
@@ -139,13 +154,15 @@ def _seeds(options: Options, study: StudySettings) -> list[tuple[int, bool]]:
     return [(start + step, bool(given)) for start in starts for step in range(study.seeds)]
 
 
-def _places(task: str, options: Options, axes: list[str], idle_of: IdleOf) -> list[Trial]:
+def _combinations(
+    task: Task[Any, Any], options: Options, axes: list[str], idle_of: IdleOf
+) -> list[Trial]:
     """Every combination, once each after dropping what its mechanism lacks and its idle axes."""
-    places, remedies = {}, {}
+    places, remedies, sweep = {}, {}, task.sweep()
     for combination in itertools.product(*options.values()):
-        values = _applicable(task, dict(zip(options, combination, strict=True)))
-        typed = settings_class(task).build(values).model_dump(include=set(values))
-        for key, remedy in idle_of(task, typed).items():
+        values = _applicable(sweep.applicable(dict(zip(options, combination, strict=True))))
+        typed = task.settings.build(values).model_dump(include=set(values))
+        for key, remedy in idle_of(typed).items():
             if key in typed and len(options[key]) > 1:
                 remedies[key] = remedy
                 del typed[key]
@@ -158,9 +175,8 @@ def _places(task: str, options: Options, axes: list[str], idle_of: IdleOf) -> li
     return list(places.values())
 
 
-def _applicable(task: str, values: dict[str, str]) -> dict[str, str]:
-    if "method" in values and task == "train" and _is_centralised(values["method"]):
-        values = values | {"privacy": "none"}
+def _applicable(values: dict[str, str]) -> dict[str, str]:
+    """Drop the settings that the combination's trust model lacks."""
     if "privacy" not in values:
         return values
     trust = trust_model(values["privacy"])  # Refuses an unknown name.
@@ -170,62 +186,16 @@ def _applicable(task: str, values: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in values.items() if key not in dropped}
 
 
-def _is_centralised(method: str) -> bool:
-    from common.models.base import Centralised
-    from common.models.registry import build_model
-
-    return isinstance(build_model(ModelSettings(method=method)), Centralised)
-
-
-def _with_test_data(place: Trial, picking: bool) -> Trial:
-    settings = TrainConfig.build(place.values)
-    if settings.split == "none" and not settings.test:
-        raise InputError("option split='none' leaves a sweep nothing to score: give --test")
-    if picking and settings.validation_share == 0:
-        raise InputError("option validation_share=0 leaves nothing to pick the best setting on")
-    if picking and settings.validation_share is None:
-        return replace(place, values=place.values | {"validation_share": VALIDATION_SHARE})
-    return place
-
-
-def _idle_notes(task: str, places: list[Trial], idle_of: IdleOf) -> list[str]:
+def _idle_notes(task: Task[Any, Any], places: list[Trial], idle_of: IdleOf) -> list[str]:
     """One note for each setting that was changed and that no trial reads."""
     notes: dict[str, str] = {}
     read: set[str] = set()
     for place in places:
-        idle = idle_of(task, place.values)
+        idle = idle_of(place.values)
         read |= place.values.keys() - idle.keys()
-        unread = changed(settings_class(task).build(place.values), idle)
+        unread = changed(task.settings.build(place.values), idle)
         notes |= {key: idle_notice(key, idle[key]) for key in unread}
     return [note for key, note in notes.items() if key not in read]
-
-
-def _references(places: list[Trial], tuned: list[str]) -> list[Trial]:
-    """For each data set and method with no `none` trial, a run to its own best with no noise."""
-
-    def plain(place: Trial) -> dict[str, Any]:
-        dropped = {*_TRAINING, *tuned, "validation_share"}
-        return {key: value for key, value in place.values.items() if key not in dropped}
-
-    listed = [plain(place) for place in places if place.values.get("privacy") == "none"]
-    wanted = {repr(values): values for values in map(plain, places) if values not in listed}
-    return [
-        Trial(
-            values | {"privacy": "none"},
-            {axis: values.get(axis) for axis in places[0].axes} | {"privacy": "none"},
-            reference=True,
-        )
-        for values in wanted.values()
-    ]
-
-
-def _seeded(task: str, place: Trial, seed: int, repeatable: bool) -> Trial:
-    if task == "transfer":
-        # This seeds only the target's side: a private source's release is made apart.
-        values = {"picture": False, **place.values, "seed": seed, "seeds": 1}
-    else:
-        values = {"seed" if repeatable else "split_seed": seed} | place.values
-    return replace(place, values=values, seed=seed)
 
 
 def _named(trials: list[Trial]) -> list[Trial]:
@@ -245,5 +215,5 @@ def _named(trials: list[Trial]) -> list[Trial]:
 
 
 def slowest_first(trials: list[Trial]) -> list[Trial]:
-    """A run with no guarantee takes many passes, and would be left running alone at the end."""
+    """Put first the runs with no guarantee, whose many passes would be left running alone."""
     return sorted(trials, key=lambda trial: trust_class(trial.values.get("privacy", "")).protects)

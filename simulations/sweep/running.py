@@ -28,7 +28,7 @@ def run_jobs(
     ended: Ended,
     meanwhile: Callable[[], None],
 ) -> None:
-    """Each job comes with its key in `inputs`. `meanwhile` is called while Ray starts."""
+    """Run the jobs, each on its key in `inputs`. `meanwhile` is called while Ray starts."""
     if settings.engine == "local":
         for job, key in jobs:
             ended(job.name, run_job(job, inputs[key]), socket.gethostname())

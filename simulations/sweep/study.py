@@ -11,20 +11,21 @@ from common.config.sweep import StudySettings, SweepSettings
 from common.consent import allow, require_allowed
 from common.data.writing import write_csv
 from common.errors import InputError
+from common.summary.sweep import SWEEP, SweepSummary
 from simulations.progress import Progress
-from simulations.sweep import idle
 from simulations.sweep.cost import study_cost
-from simulations.sweep.grid import Grid, Options, make_grid, plugin_files, slowest_first
+from simulations.sweep.grid import Options, ParameterGrid, make_grid, plugin_files, slowest_first
 from simulations.sweep.inputs import Inputs, input_key
 from simulations.sweep.results import results_frame, trial_records
 from simulations.sweep.running import check_resources, run_jobs
 from simulations.sweep.trial import Job, StudyFolder
+from simulations.tasks import TASKS
 
 RESULTS = "results.csv"
 
 
 def completed(settings: SweepSettings, options: Options) -> tuple[StudySettings, Options]:
-    """On resuming, whatever is not given is as the sweep began."""
+    """Return the sweep's settings and options: on resuming, as it began unless given anew."""
     stored = StudyFolder.reopen(settings.out).settings() if settings.resume else {}
     own = settings.model_dump(include=set(StudySettings.model_fields), exclude_unset=True)
     for file in plugin_files(options):
@@ -37,19 +38,21 @@ def completed(settings: SweepSettings, options: Options) -> tuple[StudySettings,
 def run_study(
     settings: SweepSettings, options: Options, frames: Mapping[str, Any], progress: Progress
 ) -> Path:
+    """Run every trial that is not yet finished, write the results, and return the folder."""
     own, options = completed(settings, options)
     study = StudyFolder(Path(settings.out).expanduser().resolve())
     # A sweep of format version 1 goes on with the trials and the splits that it began with.
     earlier = study.begun and "split_version" not in study.settings()
-    grid = make_grid(options, own, (lambda *_: {}) if earlier else idle.by_settings)
+    grid = make_grid(options, own, (lambda _: {}) if earlier else None)
+    sweep = TASKS[grid.task].sweep()
     check_resources(settings)
-    inputs = Inputs(grid, frames, _version_1() if earlier and grid.task == "train" else {})
+    inputs = Inputs(grid, frames, sweep.implied_by_version_1() if earlier else {})
     asked = {"sweep": own.model_dump(), "options": options, "split_version": 2}
     if study.begun:
         _require_same(study, asked, inputs)
     else:
         asked["data_hash"] = inputs.read(options)
-    if grid.task == "train" and not earlier:
+    if not earlier:
         grid = _as_planned(own, options, inputs)
     if not study.begun:
         StudyFolder.begin(settings.out, asked, resume=False)
@@ -60,35 +63,29 @@ def run_study(
         errors = _run_unfinished(study, grid, inputs, settings, seed, progress)
         records = trial_records(study, grid, errors)
         write_csv(results_frame(study, records), study.path / RESULTS)
-        summary = {
-            "task": "sweep",
+        summary: SweepSummary = {
+            "task": SWEEP,
             "of": grid.task,
             "sweep": own.model_dump(),
             "options": options,
             "tuned": grid.tuned,
             "notes": grid.notes,
             "seeded": seed is not None,
-            "cost": study_cost(study, grid.task),
+            "cost": study_cost(sweep.charges(study), sweep.unit),
             "trials": records,
         }
         study.finish(summary)
     return study.path
 
 
-def _version_1() -> dict[str, Any]:
-    from simulations.training.designing import VERSION_1
-
-    return VERSION_1
-
-
-def _as_planned(own: StudySettings, options: Options, inputs: Inputs) -> Grid:
+def _as_planned(own: StudySettings, options: Options, inputs: Inputs) -> ParameterGrid:
     """The grid without the axes that the data's size leaves idle."""
     axes = [key for key, values in options.items() if len(values) > 1]
+    sweep = TASKS[inputs.grid.task].sweep()
 
-    def idle_of(_: str, values: dict[str, Any]) -> Mapping[str, str]:
-        if (loaded := inputs.loaded.get(input_key(values))) is None:
-            return idle.by_settings("train", values)
-        return idle.by_plan(values, axes, loaded)
+    def idle_of(values: dict[str, Any]) -> Mapping[str, str]:
+        loaded = inputs.loaded.get(input_key(values))
+        return sweep.idle(values) if loaded is None else sweep.idle_on(loaded, values, axes)
 
     return make_grid(options, own, idle_of)
 
@@ -112,13 +109,13 @@ def _require_same(study: StudyFolder, asked: dict[str, Any], inputs: Inputs) -> 
 
 def _run_unfinished(
     study: StudyFolder,
-    grid: Grid,
+    grid: ParameterGrid,
     inputs: Inputs,
     settings: SweepSettings,
     seed: int | None,
     progress: Progress,
 ) -> dict[str, str]:
-    """The cause of each trial that failed."""
+    """Run what remains, and return the cause of each trial that failed."""
     threads = min(max(1, int(settings.cpus_per_trial)), os.cpu_count() or 1)
     jobs, implied = [], dict(inputs.implied)
     for trial in slowest_first(grid.trials):
@@ -149,6 +146,6 @@ def _run_unfinished(
 
 
 def _import_ahead() -> None:
-    """What the end of a sweep needs takes seconds to import, and Ray's start leaves a core idle."""
+    """Import what the end of a sweep needs, which takes seconds, while Ray's start idles a core."""
     for module in ("dp_accounting", "simulations.report.figures"):
         importlib.import_module(module)

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 from flwr.serverapp import Grid
@@ -20,12 +20,13 @@ from common.models.registry import build_model
 from common.models.snapshot import Snapshot
 from common.privacy.plan import Plan
 from common.shards import Shards
-from common.versions import versions
+from common.summary.training import Example, Recommendation, TrainData, TrainSummary
 from server.divergence import DIVERGED, require_sound
 from server.federation import Federated, train_federated
 from server.loop import Record, Validation
 from server.nodes import find_nodes
 from server.strategy import Hosting, MetaStrategy
+from server.summary import training_summary
 from simulations.evaluation import Scorer, evaluate, fit_centrally
 from simulations.experiment import Experiment, Part
 from simulations.finishing import wrap_up
@@ -38,6 +39,7 @@ _EXAMPLE_LENGTH = 5
 
 
 def serve(grid: Grid, folder: Path, progress: Progress) -> None:
+    """Train and score the model of a prepared folder, and leave a finished run."""
     run, started = TrainFolder(folder), time.monotonic()
     with run.locked():
         if run.finished:
@@ -46,31 +48,25 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
         setup = run.setup(checked=True)
         with reading(run.experiment):
             experiment = Experiment.load(run.experiment)
-        model, untrained = build_model(setup.settings), None
+        model, federated, untrained = build_model(setup.settings), None, None
         if isinstance(model, Centralised):
             parameters = fit_centrally(model, experiment, experiment.training_histories())
-            training: dict[str, Any] = {"rounds": 0, "client_updates": 0, "curve": []}
         else:
             federated = _federate(grid, run, setup, experiment, model, progress)
             parameters, untrained = federated.parameters, federated.untrained
-            training = federated.summary()
         progress(1, 1, "scoring")
         scorer = Scorer(experiment, Part.TEST, experiment.device_histories())
         require_sound(model, parameters, experiment.trained_features, scored=len(scorer.values) > 0)
         release = release_of(setup, experiment, parameters)
-        summary = {
-            "task": "train",
-            "method": Path(setup.settings.method).name,
-            **training,
-            **evaluate(scorer, model, parameters, untrained),
-            "validation_rmse": _validation_rmse(experiment, model, parameters),
-            "example": _example(scorer, model, parameters),
-            "privacy": release.statement.model_dump(),
-            "plan": setup.plan.model_dump(),
-            "data": setup.data,
-            "settings": run.settings(),
-            "versions": versions(),
-            "seconds": time.monotonic() - started,
+        scores = evaluate(scorer, model, parameters, untrained)
+        validation_rmse = _validation_rmse(experiment, model, parameters)
+        example, method = _example(scorer, model, parameters), setup.settings.method
+        summary: TrainSummary = {
+            **training_summary(run, method, setup.plan, release.statement, federated, started),
+            **scores,
+            "validation_rmse": validation_rmse,
+            "example": example,
+            "data": cast(TrainData, setup.data),
         }
         if not _finite(summary):
             raise RunError(DIVERGED)
@@ -132,6 +128,7 @@ def _federate(
 def host(
     nodes: list[int], histories: Histories, features: Floats, shards: Shards, plan: Plan
 ) -> Hosting:
+    """Deal the users to the nodes, and write each node's shard."""
     # The server sees who is on which node, so under a guarantee that must not follow the data.
     sizes = np.zeros(plan.users, dtype=np.int64) if plan.budget.guaranteed else histories.sizes
     homes = balanced_homes(sizes, len(nodes))
@@ -174,8 +171,8 @@ def _validation_rmse(
     return scorer.rmse(model, parameters)
 
 
-def _example(scorer: Scorer, model: Recommender, parameters: dict[str, Floats]) -> dict[str, Any]:
-    """Recommendations for one user with a history of middling length."""
+def _example(scorer: Scorer, model: Recommender, parameters: dict[str, Floats]) -> Example:
+    """Recommend for one user with a history of middling length."""
     experiment, catalogue = scorer.experiment, scorer.experiment.catalogue
     user = np.argsort(scorer.histories.sizes, kind="stable")[[len(scorer.histories) // 2]]
     snapshot, history = Snapshot(model, parameters, catalogue.features), scorer.histories.take(user)
@@ -184,7 +181,7 @@ def _example(scorer: Scorer, model: Recommender, parameters: dict[str, Floats]) 
     )
     left = scores > -np.inf
     best = zip(items[left], experiment.scale.from_model(scores[left]), strict=True)
-    listed = [
+    listed: list[Recommendation] = [
         {"item": catalogue.ids[at], "title": catalogue.titles[at], "score": value}
         for at, value in best
     ]

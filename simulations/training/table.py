@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from common.algorithms import algorithm_class
 from common.metrics import metric_table
 from common.privacy.plan import Plan
 from common.privacy.statement import Statement
-from common.release import Release
 from common.runs import RunFolder
+from common.summary.training import TrainData, TrainSummary
 from common.text import labelled, printable, table
 from simulations.evaluation import MEDIAN, MODEL
 from simulations.verdict import sentence
@@ -22,7 +22,8 @@ REFERENCE_LABELS = {
 
 
 def describe(folder: Path) -> str:
-    summary = RunFolder(folder).summary()
+    """Return the result table of a finished simulation."""
+    summary = RunFolder(folder).summary_as(TrainSummary)
     facts = _data_facts(summary["data"])
     if summary["rounds"]:
         lost = f" ({summary['rounds_lost']} lost to a kill)" if summary["rounds_lost"] else ""
@@ -38,10 +39,7 @@ def describe(folder: Path) -> str:
         facts["Untrained"] = f"{', '.join(names)}: still as they began{remedy}"
     if verdict := summary.get("federation"):
         facts["Federation"] = sentence(verdict)
-    statement = Statement(**summary["privacy"])
-    if "split_version" not in summary["data"] and RunFolder(folder).release.exists():
-        statement = Release.load(RunFolder(folder).release).statement  # As far as it is proved.
-    privacy = labelled(statement.facts())
+    privacy = labelled(Statement(**summary["privacy"]).facts())
     scores = [_scores(summary), _scenarios(summary), _rounded(summary)]
     sections = [labelled(facts), *scores, privacy, _example(summary)]
     return "\n\n".join(filter(None, sections))
@@ -49,7 +47,7 @@ def describe(folder: Path) -> str:
 
 def describe_plan(plan: Plan, trained: str, statement: Statement, data: Mapping[str, Any]) -> str:
     budget = plan.budget
-    facts = _data_facts(data)
+    facts = _data_facts(cast(TrainData, data))
     if plan.rounds:
         cohort = plan.users * budget.sample_rate / plan.rounds_per_pass
         shape = (
@@ -69,7 +67,7 @@ def describe_plan(plan: Plan, trained: str, statement: Statement, data: Mapping[
     return labelled(facts | statement.facts())
 
 
-def _data_facts(data: Mapping[str, Any]) -> dict[str, str]:
+def _data_facts(data: TrainData) -> dict[str, str]:
     facts = {
         "Data": f"{data['name']}{' (synthetic)' if data['synthetic'] else ''}: {data['users']:,} "
         f"users train on {data['ratings']['train']:,} ratings of {data['items']:,} items"
@@ -79,28 +77,27 @@ def _data_facts(data: Mapping[str, Any]) -> dict[str, str]:
     return facts
 
 
-def _scores(summary: Mapping[str, Any]) -> str:
+def _scores(summary: TrainSummary) -> str:
     if not summary["metrics"]:
         return ""
     references = {REFERENCE_LABELS[name]: found for name, found in summary["references"].items()}
     return metric_table({summary["method"]: summary["metrics"], **references})
 
 
-def _scenarios(summary: Mapping[str, Any]) -> str:
+def _scenarios(summary: TrainSummary) -> str:
     if not summary["scenarios"]:
         return ""
     rows: list[list[str]] = [["RMSE", "ratings", summary["method"], "", *REFERENCE_LABELS.values()]]
     for name, scores in summary["scenarios"].items():
         own = scores[MODEL]
         first, *others = ("-" if not own["count"] else f"{m['rmse']:.4f}" for m in scores.values())
-        margin = (
-            "" if own["rmse_low"] is None else f"±{(own['rmse_high'] - own['rmse_low']) / 2:.4f}"
-        )
+        low, high = own["rmse_low"], own["rmse_high"]
+        margin = "" if low is None or high is None else f"±{(high - low) / 2:.4f}"
         rows.append([name, f"{own['count']:,}", first, margin, *others])
     return table(rows)
 
 
-def _rounded(summary: Mapping[str, Any]) -> str:
+def _rounded(summary: TrainSummary) -> str:
     if "rounded" not in summary:
         return ""
     rows = [["MAE", summary["method"], "rounded", "user's median"]]
@@ -110,7 +107,7 @@ def _rounded(summary: Mapping[str, Any]) -> str:
     return table(rows)
 
 
-def _example(summary: Mapping[str, Any]) -> str:
+def _example(summary: TrainSummary) -> str:
     example = summary["example"]
     rows = [
         [f"  {entry['score']:.2f}", entry["item"], entry["title"]] for entry in example["items"]

@@ -1,7 +1,1 @@
-"""The transfer task, as the engines see it."""
-
-from simulations.transfer.preparing import prepare
-from simulations.transfer.run import serve
-from simulations.transfer.table import describe
-
-__all__ = ["describe", "prepare", "serve"]
+"""The work of the task `transfer`: IDT from one or more sources to a target."""

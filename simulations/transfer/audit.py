@@ -26,6 +26,7 @@ from common.privacy.bounds import (
 )
 from common.privacy.noise import Noise
 from common.randomness import secret_stream
+from common.summary.transfer import TransferSummary
 from common.transfer.feature_set import FeatureSet
 from common.transfer.release import check_source
 from common.transfer.releases.raw import RawSamples, raw_samples
@@ -88,7 +89,7 @@ def _subject(path: Path) -> tuple[str, FeatureSet, TransferConfig, str | None]:
         features = FeatureSet.load(path)
         return path.name, features, TransferConfig(dim=features.vectors.shape[1], masked=0), None
     run = TransferFolder(path)
-    summary = run.summary()
+    summary = run.summary_as(TransferSummary)
     if not summary["sources"]:
         raise InputError(f"{path} had no source, so nothing was released and none can be audited")
     number, source = max(

@@ -18,6 +18,7 @@ from common.integrity import DamageError
 from common.randomness import public_seed
 from common.runs import RunFolder
 from common.storage import read_json, write_json
+from common.summary.transfer import GivenSource, TargetData
 from common.transfer.domain import (
     filtered,
     histories_of,
@@ -36,7 +37,10 @@ _INPUTS = ("target", "source")
 
 @dataclass(frozen=True)
 class TransferFolder(RunFolder):
-    """Sources are numbered from 1. The model is the target's own, so it is not in `release/`."""
+    """The files of a transfer run, whose sources are numbered from 1.
+
+    The model is the target's own, so it is not in `release/`.
+    """
 
     COMMAND = "transfer"
 
@@ -68,7 +72,10 @@ def prepare(
     target: Source | Dataset | None = None,
     sources: Sequence[AnySource] | None = None,
 ) -> Path:
-    """`target` and `sources` are objects to use in place of the names in `settings`."""
+    """Check the input, and make or reopen the run's folder.
+
+    `target` and `sources` are objects to use in place of the names in `settings`.
+    """
     if settings.resume:
         run = TransferFolder.reopen(settings.out)
         settings = TransferConfig.build(run.settings() | settings.given())
@@ -113,7 +120,7 @@ def _require_same_data(
     target: Source | Dataset,
     sources: Sequence[AnySource],
 ) -> None:
-    """The files may have moved. If one is gone, the run's prepared copy suffices."""
+    """Refuse changed data. Files may have moved, and if one is gone the prepared copy suffices."""
     plan, before = run.read_plan(), TransferConfig.build(run.settings())
     if not _is_gone(target, before.target or "demo-target"):
         dataset = read_dataset(target, settings)
@@ -139,9 +146,7 @@ def _is_gone(given: AnySource, stored: str) -> bool:
     return path == Path(stored).expanduser() and not (path.is_file() or path.is_dir())
 
 
-def _checked_target(
-    dataset: Dataset, settings: TransferConfig
-) -> tuple[StoredDomain, dict[str, Any]]:
+def _checked_target(dataset: Dataset, settings: TransferConfig) -> tuple[StoredDomain, TargetData]:
     ratings = filtered(dataset.ratings, settings.users_over, settings.items_over)
     whole = histories_of(ratings)
     require_testable(whole, dataset.name)
@@ -176,7 +181,7 @@ def _open_source(source: AnySource, settings: TransferConfig) -> Dataset | Featu
     return dataset
 
 
-def _source_facts(given: AnySource, opened: Dataset | FeatureSet) -> dict[str, Any]:
+def _source_facts(given: AnySource, opened: Dataset | FeatureSet) -> GivenSource:
     place = str(given) if isinstance(given, str | Path) else None
     if place and (path := Path(place).expanduser()).exists():
         place = str(path.resolve())
@@ -185,7 +190,7 @@ def _source_facts(given: AnySource, opened: Dataset | FeatureSet) -> dict[str, A
     return {"name": opened.name, "kind": "node", "path": place, "synthetic_data": opened.synthetic}
 
 
-def _refuse_repeats(facts: Sequence[dict[str, Any]], hashes: Sequence[str]) -> None:
+def _refuse_repeats(facts: Sequence[GivenSource], hashes: Sequence[str]) -> None:
     for place, (fact, mark) in enumerate(zip(facts, hashes, strict=True)):
         if fact["kind"] == "node" and mark in hashes[:place]:
             raise InputError(

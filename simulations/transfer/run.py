@@ -15,14 +15,15 @@ from common.config.transfer import PAPER_WEIGHT, TransferConfig, numbers
 from common.privacy.statement import Statement
 from common.ranking import ranking_metrics
 from common.storage import read_arrays, write_arrays, write_json
+from common.summary.transfer import GivenSource, SeedRecord, ShippedSource, TransferSummary
 from common.transfer.domain import VALIDATION_METRIC, Split, histories_of
 from common.transfer.feature_set import FeatureSet
 from common.transfer.stored import StoredDomain
 from common.versions import versions
 from simulations.finishing import wrap_up
 from simulations.progress import Progress
+from simulations.transfer.arms import fit_models
 from simulations.transfer.preparing import TransferFolder
-from simulations.transfer.trial import run_trial
 from simulations.transfer.verdict import judge
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ PICTURE = "features.png"
 
 
 def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
+    """Collect the sources' features, train on each seed, and leave a finished run."""
     run = TransferFolder(folder)
     with run.locked():
         if run.finished:
@@ -45,8 +47,8 @@ def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
         for number in range(settings.repeats):
             report = _epoch_reporter(settings, number, progress)
             trials.append(_trial(run, settings, sources, plan["seed"] + number, not number, report))
-        summary = _summary(settings, plan, sources, trials)
-        summary["picture"] = PICTURE if (folder / PICTURE).exists() else None
+        picture = PICTURE if (folder / PICTURE).exists() else None
+        summary = _summary(settings, plan, sources, trials, picture)
         write_json(run.release / "privacy.json", summary["privacy"], shared=True)
         run.finish(summary)
         wrap_up(run)
@@ -68,9 +70,9 @@ def _epoch_reporter(
 
 
 def _source_features(
-    grid: "Grid", run: TransferFolder, settings: TransferConfig, sources: list[dict[str, Any]]
+    grid: "Grid", run: TransferFolder, settings: TransferConfig, sources: list[GivenSource]
 ) -> list[FeatureSet]:
-    """A source releases once: every seed, every control and a resumed run use that release."""
+    """Get each source's one release, which every seed, every control and a resumed run use."""
     from server.transfer_sources import SourceRequest, collect_features
 
     requests = [
@@ -95,31 +97,31 @@ def _trial(
     seed: int,
     first: bool,
     report: Callable[[str, int], None],
-) -> tuple[dict[str, Ints], dict[str, Any]]:
+) -> tuple[dict[str, Ints], SeedRecord]:
     """One seed's test ranks and facts. The first seed's model is the one that the run keeps."""
     result, checkpoints = run.work / f"trial-{seed}.safetensors", run.work / f"seed-{seed}"
     if not result.exists():
         target = StoredDomain.load(run.target)
         vectors = [torch.from_numpy(source.vectors).to(settings.device) for source in sources]
         split = Split.draw(histories_of(target.ratings), seed)
-        trial = run_trial(split, vectors, settings, seed, checkpoints, report)
-        chosen, ranks = trial.arms["chosen"], trial.test_ranks()
+        models = fit_models(split, vectors, settings, seed, checkpoints, report)
+        chosen, ranks = models.arms["chosen"], models.test_ranks()
         if first:
             replace(target, embeddings=chosen.embeddings.cpu().numpy()).save(run.model)
         if first and sources and settings.picture:
             from simulations.transfer.picture import draw_features
 
             draw_features(
-                run.path / PICTURE, vectors, trial.arms["base"], trial.arms["paper_weight"]
+                run.path / PICTURE, vectors, models.arms["base"], models.arms["paper_weight"]
             )
-        facts = {
+        facts: SeedRecord = {
             "seed": seed,
             "l2": chosen.l2,
             "weight": chosen.weight,
             "zero_weight_won": bool(sources) and chosen.weight == 0,
             "learning_curve": chosen.curve,
-            "arms": {name: fit.facts() for name, fit in trial.arms.items()},
-            "fits": [fit.facts() for fit in trial.fits],
+            "arms": {name: fit.facts() for name, fit in models.arms.items()},
+            "fits": [fit.facts() for fit in models.fits],
             "metrics": {name: _metrics(of_arm) for name, of_arm in ranks.items()},
         }
         write_arrays(result, ranks, {"facts": facts})
@@ -138,13 +140,20 @@ def _summary(
     settings: TransferConfig,
     plan: dict[str, Any],
     sources: Sequence[FeatureSet],
-    trials: Sequence[tuple[dict[str, Ints], dict[str, Any]]],
-) -> dict[str, Any]:
+    trials: Sequence[tuple[dict[str, Ints], SeedRecord]],
+    picture: str | None,
+) -> TransferSummary:
     facts = [of_seed for _, of_seed in trials]
     ranks = {arm: np.stack([found[arm] for found, _ in trials], 1) for arm in facts[0]["metrics"]}
-    shipped = [
-        about | {"rows": len(source.vectors), "bytes": source.vectors.nbytes} | source.parts()[1]
-        for about, source in zip(plan["sources"], sources, strict=True)
+    given: list[GivenSource] = plan["sources"]
+    shipped: list[ShippedSource] = [
+        {
+            **about,
+            "rows": len(source.vectors),
+            "bytes": source.vectors.nbytes,
+            "privacy": source.privacy.model_dump(mode="json"),
+        }
+        for about, source in zip(given, sources, strict=True)
     ]
     nodes = [source for source in shipped if source["kind"] == "node"]
     return {
@@ -163,6 +172,7 @@ def _summary(
         "validation_metric": VALIDATION_METRIC,
         "trials": facts,
         "versions": versions(),
+        "picture": picture,
     }
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from common.privacy.statement import Statement
 from common.runs import RunFolder
+from common.summary.transfer import TransferSummary
 from common.transfer.releases import is_synthetic
 
 ARM_LABELS = {
@@ -21,24 +21,26 @@ _COLUMNS = ("hr@5", "ndcg@5", "map@5", "hr@10", "ndcg@10", "map@10", "full_hr@10
 
 
 def describe(folder: Path) -> str:
-    summary = RunFolder(folder).summary()
+    """Return the result table of a finished transfer run."""
+    summary = RunFolder(folder).summary_as(TransferSummary)
     sections = (_inputs, _scores, _choices, _verdict, _privacy)
     return "\n\n".join(filter(None, ("\n".join(section(summary)) for section in sections)))
 
 
-def _inputs(summary: dict[str, Any]) -> Iterator[str]:
+def _inputs(summary: TransferSummary) -> Iterator[str]:
     data = summary["data"]
     yield (
         f"Target: {data['name']}{' (synthetic)' * data['synthetic']}, {data['users']:,} users, "
         f"{data['items']:,} items, {data['interactions']:,} interactions"
     )
-    for key, text in [
-        ("interactions_filtered_out", "interactions were filtered out"),
-        ("users_with_too_few_items", "users have under 3 items: they train, and are not tested"),
-        ("users_with_every_item", "users have every item, and are left out"),
-    ]:
-        if data[key]:
-            yield f"  {data[key]:,} {text}"
+    counts = {
+        "interactions were filtered out": data["interactions_filtered_out"],
+        "users have under 3 items: they train, and are not tested": data[
+            "users_with_too_few_items"
+        ],
+        "users have every item, and are left out": data["users_with_every_item"],
+    }
+    yield from (f"  {count:,} {text}" for text, count in counts.items() if count)
     for source in summary["sources"]:
         privacy = Statement(**source["privacy"])
         kind = "synthetic" if is_synthetic(privacy.mechanism) else "raw"
@@ -49,7 +51,7 @@ def _inputs(summary: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _scores(summary: dict[str, Any]) -> Iterator[str]:
+def _scores(summary: TransferSummary) -> Iterator[str]:
     seeds = len(summary["trials"])
     yield (
         f"{summary['method']}: {summary['data']['users_tested']:,} users' test items against 99 "
@@ -63,7 +65,7 @@ def _scores(summary: dict[str, Any]) -> Iterator[str]:
             yield "  ".join([ARM_LABELS[arm].ljust(25), *cells])
 
 
-def _choices(summary: dict[str, Any]) -> Iterator[str]:
+def _choices(summary: TransferSummary) -> Iterator[str]:
     for number, trial in enumerate(summary["trials"], 1):
         line = f"Split {number}: L2 {trial['l2']:g}"
         if summary["sources"]:
@@ -71,7 +73,7 @@ def _choices(summary: dict[str, Any]) -> Iterator[str]:
         yield line + ("; zero won, so the model uses no transfer" * trial["zero_weight_won"])
 
 
-def _verdict(summary: dict[str, Any]) -> Iterator[str]:
+def _verdict(summary: TransferSummary) -> Iterator[str]:
     if verdict := summary["verdict"]:
         yield verdict["text"]
         for rival, tests in verdict["idt_against"].items():
@@ -86,7 +88,7 @@ def _verdict(summary: dict[str, Any]) -> Iterator[str]:
         yield "Add --controls to test whether the source helped."
 
 
-def _privacy(summary: dict[str, Any]) -> Iterator[str]:
+def _privacy(summary: TransferSummary) -> Iterator[str]:
     if summary["sources"]:
         facts = Statement(**summary["privacy"]).facts()
         yield from (f"{label}: {text}" for label, text in facts.items())

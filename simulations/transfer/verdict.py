@@ -1,12 +1,12 @@
 """Whether the source helped: paired tests of IDT against the base model and the controls."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from scipy.special import stdtr
 
 from common.arrays import Floats, Ints
 from common.ranking import gains
+from common.summary.transfer import PairedTest, TransferVerdict
 
 METRIC = "ndcg@10"
 LEVEL = 0.05
@@ -21,7 +21,7 @@ _SENTENCES = {
 }
 
 
-def paired_test(first: Floats, second: Floats) -> dict[str, float]:
+def paired_test(first: Floats, second: Floats) -> PairedTest:
     """A two-sided t-test over users of values [seeds, users].
 
     The same users return in every seed, so each user's mean over the seeds is one observation.
@@ -33,8 +33,8 @@ def paired_test(first: Floats, second: Floats) -> dict[str, float]:
     return {"difference": mean, "standard_error": error, "p_value": p_value}
 
 
-def judge(ranks: Mapping[str, Ints]) -> dict[str, Any]:
-    """`ranks` holds each arm's sampled ranks [seeds, users]."""
+def judge(ranks: Mapping[str, Ints]) -> TransferVerdict:
+    """Judge the source from each arm's sampled ranks [seeds, users]."""
     ours = gains(ranks["idt"])
     against = {
         rival: {key: paired_test(ours[key], gains(ranks[rival])[key]) for key in (METRIC, "hr@5")}

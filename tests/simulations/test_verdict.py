@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simulations.verdict import judge
+from simulations.verdict import judge, over_runs
 
 RANDOM_START = """
 import torch
@@ -45,3 +45,8 @@ def test_a_plug_in_left_at_its_random_start_is_worse_and_its_weights_are_named(
     text = " ".join(run.describe().split())
     assert "Federation made it worse" in text
     assert "Untrained hidden, out: still as they began" in text
+
+
+def test_several_seeds_verdicts_are_counted():
+    verdicts = [{"outcome": outcome} for outcome in ("worse", "helped", "helped")]
+    assert over_runs(verdicts) == "helped (2 of 3 seeds); made it worse (1 of 3 seeds)"

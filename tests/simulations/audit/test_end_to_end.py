@@ -31,7 +31,7 @@ def prepared(data, **options):
 @pytest.fixture
 def audit(monkeypatch):
     """The whole audit, but for the canaries' many trials."""
-    monkeypatch.setattr("simulations.audit.audit_randomiser", lambda *_: {"faults": []})
+    monkeypatch.setattr("simulations.audit.training.audit_randomiser", lambda *_: {"faults": []})
     return coldframe.audit
 
 

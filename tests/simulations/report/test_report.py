@@ -13,7 +13,8 @@ from common.storage import write_json
 from simulations.report.charts import Style, lay_out, linear_axis, log_axis
 from simulations.report.page import write_report
 from simulations.report.points import Estimate, pooled
-from simulations.report.tables import Table
+from simulations.report.tables import ResultTable
+from simulations.verdict import sentence
 
 
 @pytest.fixture
@@ -39,6 +40,7 @@ def test_every_run_leaves_a_page_with_what_is_needed_to_repeat_it(train_small):
         f"torch {run.summary['versions']['torch']}",
     ):
         assert expected in page
+    assert f"Federation {sentence(run.summary['federation'])}." in page
     assert not list(run.path.glob("release/*.html"))
 
 
@@ -143,7 +145,7 @@ def test_users_text_stays_text(small_frame, train_small, tmp_path):
     assert "user,&lt;b&gt;" in page
     for chart in page.split("<svg")[1:]:
         ElementTree.fromstring(f"<svg{chart.partition('</svg>')[0]}</svg>")
-    table = Table.of("t", [{"run": r"[a]_50% \input{x}", "gain": Estimate(0.5, 0.01, ".0%")}])
+    table = ResultTable.of("t", [{"run": r"[a]_50% \input{x}", "gain": Estimate(0.5, 0.01, ".0%")}])
     assert r"{[}a]\_50\% \textbackslash{}input\{x\} & $50\% \pm 1\%$ \\" in table.latex()
 
 

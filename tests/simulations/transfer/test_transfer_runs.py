@@ -12,7 +12,8 @@ from common.privacy.statement import Statement
 from common.transfer.feature_set import FeatureSet
 from common.transfer.stored import StoredDomain
 from simulations.engines.local import LocalGrid
-from simulations.transfer import prepare, serve
+from simulations.transfer.preparing import prepare
+from simulations.transfer.run import serve
 from simulations.transfer.verdict import judge, paired_test
 
 QUICK = {"dim": 8, "epochs": 6, "l2": 0.03, "masked": 0, "rows": 300, "picture": False, "seed": 1}

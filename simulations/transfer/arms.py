@@ -17,15 +17,15 @@ from server.transfer import Fit, Target, best_of
 
 
 @dataclass(frozen=True)
-class Trial:
-    """`fits` are all the models trained, and `arms` name those that the test items score."""
+class FittedModels:
+    """The models of one split. `fits` are all of them, and `arms` name those that are tested."""
 
     split: Split
     fits: list[Fit]
     arms: dict[str, Fit]
 
     def test_ranks(self) -> dict[str, Ints]:
-        """For each arm [2, tested users]: ranks among the sampled negatives, and among all."""
+        """Return each arm's ranks [2, tested users]: among the sampled negatives, and among all."""
         test, seen = self.split.test, self.split.seen
         known: dict[int, Ints] = {}
         models = {name: fit.embeddings for name, fit in self.arms.items()}
@@ -37,14 +37,15 @@ class Trial:
         return {name: known[id(model)] for name, model in models.items()}
 
 
-def run_trial(
+def fit_models(
     split: Split,
     sources: Sequence[Tensor],
     settings: TransferConfig,
     seed: int,
     folder: Path,
     report: Callable[[str, int], None] = lambda name, epoch: None,
-) -> Trial:
+) -> FittedModels:
+    """Train the base model, IDT and the controls on one split, and choose on validation items."""
     target = Target(split, settings, seed, folder, report)
     bases = target.bases()
     base = best_of(bases)
@@ -62,7 +63,7 @@ def run_trial(
             arms[name] = target.transfer(name, base.l2, arms["idt"].weight, features)
             controls.append(arms[name])
     arms["chosen"] = target.choose(base, transfers)
-    return Trial(split, [*bases, *transfers, *controls], arms)
+    return FittedModels(split, [*bases, *transfers, *controls], arms)
 
 
 def random_features(split: Split, settings: TransferConfig, seed: int) -> Tensor:
