@@ -44,9 +44,9 @@ def flwr_run(task: str, values: dict[str, Any]) -> None:
     """`flwr run` from a cold start, on a SuperLink of its own that calls nothing outside."""
     from simulations.engines.bundle import build_app
     from simulations.engines.launcher import DEFAULT_NODES
-    from simulations.engines.tasks import settings_class
+    from simulations.tasks import TASKS
 
-    settings = settings_class(task).build(values)
+    settings = TASKS[task].settings.build(values)
     federation = f"num-supernodes={settings.nodes or DEFAULT_NODES} client-resources-num-cpus=1"
     command = [sys.executable, "-P", "-m", "simulations.engines.local_only", "flwr", "run", "app"]
     with tempfile.TemporaryDirectory() as folder:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from flwr.serverapp import Grid
 
@@ -25,18 +24,6 @@ class Federated:
     """What the run trained, in words."""
     bytes_per_upload: int
     last_shares: NormAllocation
-
-    def summary(self) -> dict[str, Any]:
-        """Return the entries on training of the run's summary."""
-        return {
-            "rounds": len(self.records),
-            "rounds_lost": sum(record.get("lost", False) for record in self.records),
-            "client_updates": sum(record["uploads"] for record in self.records),
-            "trained": self.trained,
-            "bytes_per_upload": self.bytes_per_upload,
-            "last_shares": self.last_shares.model_dump(),
-            "curve": self.records,
-        }
 
 
 def train_federated(

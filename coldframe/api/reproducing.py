@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import pandas as pd
 
@@ -20,6 +20,8 @@ from common.models.base import Centralised
 from common.models.registry import build_model
 from common.plugins import anchored
 from common.runs import RunFolder
+from common.summary.training import TrainSummary
+from common.summary.transfer import TransferSummary
 from simulations import published
 from simulations.evaluation import MEDIAN, MODEL
 from simulations.splits import DEFAULT_VALIDATION_SHARE
@@ -109,7 +111,7 @@ def _melu(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
             yield _row(scenario, name, whole[name], "mae")
 
 
-def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[Row]:
+def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[TrainSummary]:
     """One run for each method in a comma list, on one split. Only the federated get any noise."""
     if options.get("test") is not None or options.get("split", split) != split:
         raise InputError("a paper's table has a split of its own: leave out test and split")
@@ -125,7 +127,7 @@ def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[Row]:
         given = plain if isinstance(model, Centralised) else options
         own = {"method": method, "out": folder / Path(method).stem}
         runs.append(TUNED.get(method, {}) | shared | given | own)
-    summaries = [train(**_resuming_if_begun(run)).summary for run in runs]
+    summaries = [cast(TrainSummary, train(**_resuming_if_begun(run)).summary) for run in runs]
     if not summaries[0]["scenarios"]:
         raise InputError(f"{summaries[0]['data']['name']} has too few ratings to test on")
     return summaries
@@ -151,7 +153,7 @@ def _idt(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
         raise InputError(f"option like={like!r}: expected {', '.join(_idt_pairs())}")
     for model in [options["model"]] if "model" in options else ["bprmf", "lightgcn"]:
         own: Row = {"model": model, "controls": True, "out": folder / model}
-        arms = transfer(**_resuming_if_begun(options | own)).summary["arms"]
+        arms = cast(TransferSummary, transfer(**_resuming_if_begun(options | own)).summary)["arms"]
         for arm, suffix in _IDT_ARMS.items():
             method, ours = model + suffix, {key: arms[arm][key] for key in published.IDT_METRICS}
             yield {"method": method, "figures": "ours", **ours}

@@ -22,6 +22,7 @@ from common.privacy.statement import Statement
 from common.release import MODEL_FILE, Release
 from common.runs import RunFolder
 from common.text import printable
+from simulations.tasks import task_of
 
 
 # `Any` stands for a TransferRun, so that a type checker asks for no isinstance test of each run.
@@ -42,7 +43,7 @@ def load(run: str | Path) -> "Run | Any":
         'laplace'
     """
     path = Path(run).expanduser()
-    if not (path / MODEL_FILE).exists() and RunFolder(path).summary().get("task") == "transfer":
+    if not (path / MODEL_FILE).exists() and not task_of(path).predicts_ratings:
         from coldframe.api.transfer_runs import TransferRun
 
         return TransferRun(path)
@@ -92,13 +93,7 @@ class Run:
             >>> "RMSE" in coldframe.load("run").describe()
             True
         """
-        if self.summary.get("deployed"):
-            from server.deployed import describe as describe_deployed
-
-            return describe_deployed(self.summary)
-        from simulations.training.table import describe
-
-        return describe(self.path)
+        return task_of(self.path).describe(self.path)
 
     @shows_settings
     def predict(

@@ -51,7 +51,7 @@ class TransferRun:
             >>> "demo-target" in coldframe.load("transferred").describe()
             True
         """
-        from simulations.transfer import describe
+        from simulations.transfer.table import describe
 
         return describe(self.path)
 

@@ -16,6 +16,7 @@ from common.errors import InputError
 from common.transfer.feature_set import FeatureSet
 from common.transfer.idle import Transfer, idle_settings
 from common.transfer.release import check_source, release
+from common.transfer.releases import RELEASES
 
 AnySource = Source | Dataset | FeatureSet
 
@@ -47,7 +48,7 @@ def features(
     out = Path(settings.out).expanduser() if settings.out else None
     if out and out.exists():
         raise InputError(f"{out} already exists: reuse that release, or choose another --out")
-    if settings.privacy == "central" and settings.model != "bprmf":
+    if not RELEASES[settings.privacy].trains_base_model and settings.model != "bprmf":
         warnings.warn("a private source is always bprmf: lightgcn mixes users' data", stacklevel=2)
     warn_of_idle(settings, idle_settings(Transfer(settings, sources=1, releases=1)))
     dataset = read_dataset(settings.data if data is None else data, settings)
@@ -90,7 +91,7 @@ def transfer(
         1
     """
     from simulations.engines.run import check_engine, run_task
-    from simulations.transfer import prepare
+    from simulations.transfer.preparing import prepare
 
     given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     in_memory = source is not None and not all(isinstance(one, str | Path) for one in given)

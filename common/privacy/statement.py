@@ -30,12 +30,19 @@ class Statement(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     mechanism: str
+    """The value of `--privacy`, or a plug-in's name."""
     epsilon: float | None = None
+    """One user's total over the whole run. It is unset if there is no guarantee."""
     delta: float | None = None
+    """The delta at which that epsilon holds."""
     trust: str = "none"
+    """The trust model in a word: `local`, `central`, or `none` if there is no guarantee."""
     unit: str = "one user's whole data: their ratings and outgoing trust edges"
+    """What the guarantee protects."""
     neighbours: str | None = None
+    """Which data sets the guarantee makes hard to tell apart."""
     trusted: str | None = None
+    """Who must be trusted."""
     public: tuple[str, ...] = ()
     """What is assumed to be known to everyone."""
     item_columns: tuple[str, ...] = ()
@@ -43,19 +50,30 @@ class Statement(BaseModel):
     sampler: str | None = None
     """How the noise was drawn, if not by a sampler that is safe against floating-point attacks."""
     epsilon_per_upload: float | None = None
+    """The epsilon of a single upload that is known to have been made."""
     uploads_per_user: int | None = None
+    """The most uploads that one user makes."""
     pure_epsilon: float | None = None
     """The total at delta 0, where the mechanism has one."""
     noise_multiplier: float | None = None
+    """The scale of the noise, in units of the clip."""
     declared_by_plugin: bool = False
+    """Whether the epsilon rests on a plug-in's word."""
     releasable: bool = False
+    """Whether the guarantee covers all of `release/`, so that it may be shared."""
     unreleasable_because: tuple[str, ...] = ()
+    """The reasons, if it may not."""
 
     def __repr__(self) -> str:
         return f"<Statement {self.headline()}; {'' if self.releasable else 'not '}releasable>"
 
     def __str__(self) -> str:
         return labelled(self.facts())
+
+    @property
+    def has_mechanism(self) -> bool:
+        """Whether any protection was chosen, even one that has no guarantee."""
+        return self.mechanism != "none"
 
     def headline(self) -> str:
         """The mechanism and its total epsilon and delta, in one line."""

@@ -15,7 +15,7 @@ import tomli_w
 from common.config.base import Settings
 from common.errors import InputError
 from common.storage import write_text
-from simulations.engines.tasks import TASKS, settings_class
+from simulations.tasks import TASKS
 
 CLIENT_APP = "client.app:app"
 PACKAGES = ("client", "coldframe", "common", "server", "simulations")
@@ -53,7 +53,7 @@ def build_app(
 
 def checkout_tables() -> dict[str, Any]:
     """What `flwr run .` needs in a checkout. Flower accepts only keys that are declared."""
-    keys = {key for task in TASKS for key in settings_class(task).model_fields}
+    keys = {key for task in TASKS.values() for key in task.settings.model_fields}
     config = dict.fromkeys(["task", *sorted(keys)], "")
     tables = _flower_tables(config, "simulations.app:app", CLIENT_APP)
     tables["tool"]["flwr"]["app"]["fab-include"] = [f"/{name}/**/*.py" for name in PACKAGES]

@@ -16,19 +16,19 @@ from simulations.callbacks import OnRound, calling_back
 from simulations.engines.cluster import check_cluster, cluster_address
 from simulations.engines.launcher import launch
 from simulations.engines.local import LocalGrid
-from simulations.engines.tasks import TASKS, TaskName, load_task
 from simulations.progress import Progress, progress_bar
+from simulations.tasks import TASKS
 
 
 def run_task(
-    task: TaskName,
+    task: str,
     folder: Path,
     settings: EngineSettings,
     *,
     show_progress: bool,
     on_round: OnRound | None = None,
 ) -> None:
-    """Run the task's `serve` on the folder that its `prepare` made."""
+    """Run the named task on the folder that its `prepare` made."""
     check_engine(settings)
     with (
         _naming_signals(folder),
@@ -36,7 +36,7 @@ def run_task(
         calling_back(on_round, bar) as progress,
     ):
         if settings.engine == "ray":
-            launch(TASKS[task][0], Path(folder), settings, progress)
+            launch(TASKS[task].module, Path(folder), settings, progress)
         else:
             _run_in_process(task, Path(folder), settings, progress)
 
@@ -57,16 +57,13 @@ def check_engine(settings: EngineSettings) -> None:
         raise InputError(f"option cpus_per_node={cpus}: this machine has {os.cpu_count()} CPUs")
 
 
-def _run_in_process(
-    task: TaskName, folder: Path, settings: EngineSettings, progress: Progress
-) -> None:
+def _run_in_process(task: str, folder: Path, settings: EngineSettings, progress: Progress) -> None:
     resources = settings.model_dump(include={"cpus_per_node", "gpus_per_node"}, exclude_unset=True)
     threads = torch.get_num_threads()
-    if task == "train":
-        # Its tensors are small, and on a busy machine waiting threads slow it several times over.
+    if TASKS[task].limits_threads:
         torch.set_num_threads(settings.cpus_per_node)
     try:
-        load_task(task).serve(LocalGrid(settings.nodes or 1, resources), folder, progress)
+        TASKS[task].run(LocalGrid(settings.nodes or 1, resources), folder, progress)
     finally:
         torch.set_num_threads(threads)
 

@@ -15,6 +15,8 @@ from common.models.registry import build_model
 from common.plugins import anchored, is_plugin_file
 from common.privacy.plan import Plan
 from common.privacy.statement import Statement
+from common.privacy.trust import trust_class
+from common.privacy.trust.none import NoPrivacy
 from common.runs import RunFolder
 from common.storage import read_json, replacing, write_json
 from server.charges import charging_mark
@@ -153,7 +155,7 @@ def completed(settings: TrainConfig) -> TrainConfig:
 
 
 def _without_privacy(given: dict[str, Any]) -> dict[str, Any]:
-    if given.get("privacy", "none") != "none" or "epsilon" in given:
+    if trust_class(given.get("privacy", "none")) is not NoPrivacy or "epsilon" in given:
         raise InputError(
             f"option method={given['method']} is not federated, so it takes no privacy"
         )

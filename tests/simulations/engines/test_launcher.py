@@ -22,9 +22,9 @@ HANGING_RUN = """
 import pathlib, signal
 from common.config.base import EngineSettings
 from simulations.engines.run import run_task
-from simulations.engines.tasks import TASKS
+from simulations.tasks import TASKS
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
-TASKS["train"] = ("toy_task", "", "")
+TASKS["train"].module = "toy_task"
 run_task("train", pathlib.Path.cwd(), EngineSettings(engine="ray", nodes=1), show_progress=True)
 """
 
