@@ -12,18 +12,21 @@ from common.data.tables import Items
 
 
 def positions(ids: Texts, among: Texts) -> Ints:
-    """The place of each of `ids` in `among`, or -1."""
+    """The index of each of `ids` in `among`, or -1."""
     return pd.Index(among, dtype=object).get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
 
 
 def with_missing(known: Texts, others: Texts) -> Texts:
-    """`known`, followed by those of `others` that it lacks."""
+    """Append to `known` those of `others` that it lacks."""
     return np.concatenate([known, pd.unique(others[positions(others, known) < 0])])
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """`features` is [items, encoder.width + 1]: a last column of ones stands for any item."""
+    """Items' ids, titles and encoded features, with the encoder that gave those.
+
+    `features` is [items, encoder.width + 1]. Its last column is all ones: an intercept.
+    """
 
     ids: Texts
     titles: Texts
@@ -32,6 +35,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, items: Items | None) -> Self:
+        """Fit an encoder to an item table, and encode its items in the order of their ids."""
         encoder = FeatureEncoder.fit(items) if items else FeatureEncoder()
         none = np.zeros(0, dtype=object)
         empty = cls(none, none, np.zeros((0, encoder.width + 1), dtype=np.float32), encoder)
@@ -60,7 +64,7 @@ class Catalogue:
         return self._appended(new, np.full(len(new), "", dtype=object), blank)
 
     def header(self) -> dict[str, Any]:
-        """All but the features, as JSON."""
+        """Everything but the features, as JSON values."""
         encoder = self.encoder.model_dump()
         return {"ids": self.ids.tolist(), "titles": self.titles.tolist(), "encoder": encoder}
 

@@ -21,7 +21,7 @@ _PLAIN_TYPES = {str, int, float, np.int64, np.float64}
 
 
 def as_text(value: Any) -> str:
-    """A cell as text: 196, 196.0 and " 196" are one id, as are both spellings of an accent."""
+    """Normalise a cell to text: 196, 196.0 and " 196" are one id, as are two forms of an accent."""
     if not isinstance(value, str):
         if isinstance(value, bytes):
             value = value.decode(errors="backslashreplace")
@@ -69,17 +69,19 @@ def read_ids(sheet: Sheet, role: str) -> tuple[Ints, Texts]:
 
 
 def _from_numpy(text: str) -> str:
-    """NumPy's savetxt writes the id 1 as 1.000000000000000000e+00."""
+    """Restore a whole id that NumPy's savetxt wrote, as 1.000000000000000000e+00 for 1."""
     is_whole = re.fullmatch(r"\d\.\d{18}e\+(0\d|1[0-4])", text) and float(text).is_integer()
     return str(int(float(text))) if is_whole else text
 
 
 def read_id_column(sheet: Sheet, role: str) -> Texts:
+    """Each row's id in the column with this role."""
     codes, ids = read_ids(sheet, role)
     return ids[codes]
 
 
 def read_finite(sheet: Sheet, role: str, options: ReadSettings) -> Floats:
+    """Read a column as numbers, and refuse a cell that holds no finite one."""
     numbers = read_numbers(sheet, sheet[role], options)
     if not np.isfinite(numbers).all():
         raise sheet.error(sheet[role], ~np.isfinite(numbers), "is not a finite number")
@@ -87,7 +89,7 @@ def read_finite(sheet: Sheet, role: str, options: ReadSettings) -> Floats:
 
 
 def read_numbers(sheet: Sheet, column: Column, options: ReadSettings) -> Floats:
-    """A column as numbers, NaN where a cell holds none."""
+    """Read a column as numbers, with NaN where a cell holds none."""
     if is_numeric_dtype(column):
         chunks = _arrow(column).chunks
         return np.concatenate([c.to_numpy(zero_copy_only=False) for c in chunks], dtype=np.float64)
@@ -120,7 +122,7 @@ def _arrow(column: Column) -> Any:
 
 
 def cast(column: Column, to: pa.DataType) -> Any:
-    """The quick way, for a column of text that is all written as Arrow expects."""
+    """Convert a column of text quickly with Arrow, or return None if any cell does not fit."""
     if isinstance(column.dtype, pd.StringDtype):
         with suppress(pa.ArrowInvalid):
             return _arrow(column).cast(to).to_numpy()
@@ -135,7 +137,7 @@ def as_number(text: str) -> float:
 
 
 def _find_decimal_mark(texts: Column) -> str | None:
-    """None if the only commas could mark thousands as well as decimals."""
+    """Infer the decimal mark, or None if the only commas could also mark thousands."""
     if texts.str.fullmatch(r"[-+]?(0,\d+|[\d. ]*,(\d\d?|\d{4,})|\d+[. ][\d. ]+,\d+)").any():
         return ","
     is_unclear = texts.str.fullmatch(r"[-+]?\d+,\d{3}").any()

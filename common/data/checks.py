@@ -40,7 +40,7 @@ def require_values(ratings: Ratings, name: str) -> None:
 
 
 def find_doubt(dataset: Dataset) -> Doubt | None:
-    """Tell constant ratings, a mark for "not rated" and counts from ratings."""
+    """Detect values that are no ratings: a constant, a mark for "not rated", or counts."""
     values, name = dataset.ratings.values, dataset.name
     if values is None or not len(values):
         return None
@@ -68,7 +68,7 @@ def find_doubt(dataset: Dataset) -> Doubt | None:
 
 
 def _unrated_mark(values: Floats, low: float, high: float) -> float | None:
-    """A usual mark that stands apart from the other values."""
+    """Find a usual mark for no rating, such as -1 or 99, that stands apart from the rest."""
     if low in (-1, -9, -99, -999, -9999):
         next_lowest = values.min(where=values > low, initial=high)
         # -1 and 1 are a thumb down and a thumb up.
@@ -87,7 +87,7 @@ def _unrated_mark(values: Floats, low: float, high: float) -> float | None:
 
 
 def _are_counts(values: Floats, low: float, high: float) -> bool:
-    """Counts crowd at the bottom of their range."""
+    """Whether values crowd at the bottom of their range, as counts do."""
     if low < 0 or high < 3:
         return False
     if high <= 5:  # Stars are hardly ever mostly 1, with fewer at each step.

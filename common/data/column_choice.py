@@ -25,7 +25,10 @@ def is_dropped(header: str, options: ReadSettings) -> bool:
 
 
 def require_known(name: str, headers: list[str], options: ReadSettings) -> None:
-    """A mistyped name would leave a column in use that the user wanted out."""
+    """Refuse a name in --drop-columns or --public-columns that the table lacks.
+
+    A mistyped name would leave a column in use that the user wanted out.
+    """
     known = list(dict.fromkeys(map(column_of, headers)))
     for option, names in (("drop", options.drop_columns), ("public", options.public_columns)):
         for given in names.split(",") if names else ():

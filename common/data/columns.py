@@ -29,11 +29,11 @@ _TIME = (
 
 @dataclass(frozen=True)
 class Kind:
-    """What a table is read as.
+    """What a table is read as, such as ratings or items: the roles of its columns.
 
     `names` gives each role's usual names, in the order of a table with no header; the first
-    `required` roles must be there. Options hold for all the files of a command, so only the
-    `main` one must obey them; the others follow them where they fit.
+    `required` roles must be there. Options hold for all the files of a command, so only the `main`
+    one must obey them; the others follow them where they fit.
     """
 
     noun: str
@@ -96,7 +96,7 @@ def without_type(name: str) -> str:
 
 
 def listed(option: str | None) -> list[str]:
-    """The column names in an option, plain."""
+    """The column names that an option lists, each as `plain` leaves it."""
     return [plain(name) for name in option.split(",")] if option else []
 
 
@@ -111,6 +111,7 @@ def is_number(cell: str) -> bool:
 
 
 def shape_of(cell: str) -> str:
+    """A cell with each run of digits as one 0, so that user7 and user12 compare equal."""
     return re.sub(r"\d+", "0", cell)
 
 
@@ -140,7 +141,7 @@ def names_required(header: Row, kind: Kind, options: ReadSettings) -> bool:
 
 
 def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int | None:
-    """The row that names most of the columns, looked for above the first row of data."""
+    """Find the row that names most of the columns, above the first row of data."""
     shapes = [list(map(shape_of, row)) for row in rows[:HEADER_SEARCH_ROWS]]
     best, most = None, 0
     for position, (row, shape) in enumerate(zip(rows, shapes, strict=False)):
@@ -156,6 +157,7 @@ def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int |
 
 
 def roles_by_name(place: str, header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
+    """The position of each role in `header`. Refuses a missing or repeated column."""
     found = match_names(header, kind, options)
     names = [plain(name) for name in header]
     for index, role in enumerate(kind.names):
@@ -178,6 +180,7 @@ def is_chosen(name: str, role: str, options: ReadSettings) -> bool:
 
 
 def shown(row: Row) -> str:
+    """A row's first cells, quoted and shortened for a message."""
     return ", ".join(repr(cell.strip()[:40]) for cell in row[:12])
 
 

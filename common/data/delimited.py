@@ -1,4 +1,4 @@
-"""Text with a row on each line."""
+"""Reading text with a row on each line, such as CSV."""
 
 import re
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ from common.data.columns import (
     names_required,
 )
 from common.data.fields import TEXT, WHOLE_ID, Splitter
-from common.data.files import Block, File, read_blocks
+from common.data.files import File, TextBlock, read_blocks
 from common.data.headings import find_heading
-from common.data.layouts import Layout
+from common.data.layouts import FileLayout
 from common.data.lists import are_lists, read_lists
 from common.data.matrix import is_bare_matrix
 from common.data.separators import find_separator, is_evident, separator_name
@@ -33,8 +33,9 @@ _OR_LISTS = " (or --columns lists, if each line holds a user and that user's ite
 
 
 def read_delimited(
-    file: File, encoding: str, kind: Kind, options: ReadSettings, layout: Layout
+    file: File, encoding: str, kind: Kind, options: ReadSettings, layout: FileLayout
 ) -> Sheet:
+    """Read delimited text, after telling a table from lists and from Netflix's files."""
     name, blocks = str(file), read_blocks(file, encoding)
     first = next(blocks)
     lines = [line.decode() for line in first.text.split(b"\n", _SAMPLE_LINES)[:-1]]
@@ -58,7 +59,7 @@ def read_delimited(
     heading = find_heading(f"{name}, line", rows, kind, options, layout)
     types = dict.fromkeys(heading.wanted(kind), TEXT)
     types |= _quick_types(heading, rows[heading.start :], options)
-    data = Block(first.text.split(b"\n", heading.start)[-1], first.lines[heading.start :])
+    data = TextBlock(first.text.split(b"\n", heading.start)[-1], first.lines[heading.start :])
     if may_be_lists and separator in " \t," and could_be_lists(filled):
         splitter.advice += _OR_LISTS
     cells = splitter.split(chain([data], blocks), len(heading.names), types)
@@ -71,12 +72,12 @@ def read_delimited(
 
 
 def sample_rows(name: str, lines: list[str], kind: Kind, options: ReadSettings) -> list[list[str]]:
-    """A file's first lines, split into fields."""
-    return Splitter(name, find_separator(lines, kind, options), Layout()).sample(lines)
+    """Split a file's first lines into fields."""
+    return Splitter(name, find_separator(lines, kind, options), FileLayout()).sample(lines)
 
 
 def _uncommented(rows: list[list[str]], kind: Kind, options: ReadSettings) -> list[list[str]]:
-    """The rows, with a comment that names the columns, as NumPy writes one, made a header."""
+    """Make a header of a comment that names the columns, as NumPy writes one."""
     start = next((at for at, row in enumerate(rows) if row and row[0][:1] not in ("#", "%")), 0)
     for at, row in enumerate(rows[:start]):
         names = re.findall(r"[^\s,;|]+", " ".join(row).lstrip("#% "))
@@ -85,7 +86,8 @@ def _uncommented(rows: list[list[str]], kind: Kind, options: ReadSettings) -> li
     return rows
 
 
-def _witness_lines(sheet: Sheet, first: Block, file: File, encoding: str) -> Iterator[str]:
+def _witness_lines(sheet: Sheet, first: TextBlock, file: File, encoding: str) -> Iterator[str]:
+    """The text of the lines that `witnesses` picks, on which the separator is tried again."""
     labels = next(iter(sheet.columns.values())).index
     for number in labels[witnesses(sheet)]:
         block = next(b for b in chain([first], read_blocks(file, encoding)) if number in b.lines)
@@ -94,7 +96,7 @@ def _witness_lines(sheet: Sheet, first: Block, file: File, encoding: str) -> Ite
 
 
 def _quick_types(heading: Heading, rows: list[list[str]], options: ReadSettings) -> dict[int, Any]:
-    """Columns that start with plain numbers are parsed as such, in half the time and memory."""
+    """Arrow types for the columns that start with plain numbers, which halve time and memory."""
     spellings = dict.fromkeys(("user", "item"), (r"0|[1-9]\d{0,8}", WHOLE_ID))
     if options.decimal != ",":
         spellings["rating"] = spellings["prediction"] = (r"-?[\d.]+", pa.float64())

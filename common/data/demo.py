@@ -7,33 +7,33 @@ from common.data.tables import Dataset, Items, Ratings
 from common.randomness import stream
 
 _GENRES = ("Action", "Comedy", "Documentary", "Drama", "Fantasy", "Mystery")
-_TASTES = 3
+_FACTORS = 3
 _USERS_AT_ONCE = 2000
 
 
 def demo_dataset(users: int = 40_000, items: int = 60, ratings_per_user: int = 28) -> Dataset:
-    """A rating is the sum of two biases, a match of hidden tastes, and noise.
+    """Generate ratings that are two biases, plus a dot product of latent factors, plus noise.
 
-    Genres explain part of an item's tastes, and users lean toward rating what they like.
+    Genres explain part of an item's factors, and users lean toward rating what they like.
     """
     random = stream(0, "demo", users, items)
     genres = random.random((items, len(_GENRES))) < 0.25
     genres[np.arange(items), random.integers(len(_GENRES), size=items)] = True
-    from_genres = (genres - genres.mean(axis=0)) @ random.normal(size=(len(_GENRES), _TASTES))
-    item_tastes = 0.15 * from_genres + 0.3 * random.normal(size=(items, _TASTES))
+    from_genres = (genres - genres.mean(axis=0)) @ random.normal(size=(len(_GENRES), _FACTORS))
+    item_factors = 0.15 * from_genres + 0.3 * random.normal(size=(items, _FACTORS))
     appeal = random.normal(size=items)
     item_bias = 0.2 * appeal + 0.4 * random.normal(size=items)
     # A larger catalogue has a longer tail.
-    reach = np.exp(0.15 * np.log(items) * appeal)
-    reach = (reach / reach.sum()).astype(np.float32)
+    popularity = np.exp(0.15 * np.log(items) * appeal)
+    popularity = (popularity / popularity.sum()).astype(np.float32)
 
     parts = []
     for first in range(0, users, _USERS_AT_ONCE):
         count = min(_USERS_AT_ONCE, users - first)
-        match = (random.normal(size=(count, _TASTES)) @ item_tastes.T).astype(np.float32)
-        spread = 0.1 * np.log(items)
-        activity = ratings_per_user * random.lognormal(-(spread**2) / 2, spread, (count, 1))
-        chance = activity.astype(np.float32) * reach * (1 + 0.4 * np.tanh(match))
+        match = (random.normal(size=(count, _FACTORS)) @ item_factors.T).astype(np.float32)
+        log_std = 0.1 * np.log(items)
+        activity = ratings_per_user * random.lognormal(-(log_std**2) / 2, log_std, (count, 1))
+        chance = activity.astype(np.float32) * popularity * (1 + 0.4 * np.tanh(match))
         rater, item = np.nonzero(random.random(match.shape, dtype=np.float32) < chance)
         mean = 3.4 + 0.35 * random.normal(size=count)[rater] + item_bias[item] + match[rater, item]
         stars = np.clip(np.rint(mean + 0.55 * random.normal(size=len(item))), 1, 5)

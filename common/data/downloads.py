@@ -13,7 +13,10 @@ _AMAZON = "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles"
 
 @dataclass(frozen=True)
 class Download:
-    """`folder` is what the archive unpacks to, where that is not the data set's name."""
+    """Where a publisher keeps a data set, and its checksum.
+
+    `folder` is what the archive unpacks to, where that is not the data set's name.
+    """
 
     url: str
     sha256: str
@@ -66,7 +69,10 @@ DOWNLOADS = {
 
 
 def resolve(source: str | Path) -> Path:
-    """Where a path or a known name is on this machine. A path that exists wins over a name."""
+    """Find a path or a known name on this machine, and download a known one if it is absent.
+
+    A path that exists wins over a name.
+    """
     path, name = Path(os.path.expanduser(source)), str(source).lower()  # noqa: PTH111
     if name and os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an overlong name)
         return path

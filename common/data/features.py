@@ -17,10 +17,10 @@ from common.data.columns import is_year, plain
 from common.data.tables import Items
 
 MOST_TAGS = 64
-# A number's spread is scaled to about that of a common tag, so that one penalty suits both.
-_NUMBER_SPREAD = 0.5
+# A number's std is scaled to about that of a common tag, so that one penalty suits both.
+_NUMBER_STD = 0.5
 # A number past the catalogue's range ranks just outside it, so that a model can tell.
-_BEYOND = 0.01
+_OUT_OF_RANGE = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,12 @@ class Unmatched:
 
 
 class FeatureEncoder(BaseModel):
-    """Fitted to the catalogue and stored with the model, so new items are encoded alike.
+    """Turns items' tags and numbers into a feature matrix.
 
-    Tags become indicators and numbers their rank in the catalogue, which tames long tails. Every
-    column is centred: an item about which nothing is known is a row of zeros. Tags match
-    whatever their case, and a column's name also in the singular or the plural.
+    It is fitted to the catalogue and stored with the model, so new items are encoded alike. Tags
+    become indicators and numbers their rank in the catalogue, which tames long tails. Every column
+    is centred: an item about which nothing is known is a row of zeros. Tags match whatever their
+    case, and a column's name also in the singular or the plural.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -51,6 +52,7 @@ class FeatureEncoder(BaseModel):
 
     @classmethod
     def fit(cls, items: Items) -> Self:
+        """Take the commonest tags that tell items apart, and each varying number's quantiles."""
         spellings = Counter(tag for tags in items.tags for tag in set(tags))
         usual = {tag.casefold(): tag for tag in sorted(spellings, key=lambda t: (spellings[t], t))}
         counts = spellings
@@ -72,7 +74,7 @@ class FeatureEncoder(BaseModel):
         return len(self.tag_shares) + len(self.quantiles)
 
     def encode(self, items: Items) -> Floats:
-        """Return [items, width]."""
+        """Encode a table's items as features [items, width]. What is unknown becomes 0."""
         features = np.zeros((len(items.ids), self.width), dtype=np.float32)
         columns = self._tag_columns(items)
         for row, tags in enumerate(items.tags):
@@ -159,24 +161,28 @@ def _knots(quantiles: Floats) -> tuple[Floats, Floats]:
 
 
 def _from_centred_rank(centred: Floats, quantiles: Floats) -> Floats:
-    """To the digits that a feature keeps. An exact median cannot be told from an unknown."""
+    """Invert `_centred_rank`, to the digits that a feature keeps.
+
+    An exact median cannot be told from an unknown.
+    """
     distinct, ranks = _knots(quantiles)
-    own = centred.astype(np.float64) / (math.sqrt(12) * _NUMBER_SPREAD) + 0.5
+    own = centred.astype(np.float64) / (math.sqrt(12) * _NUMBER_STD) + 0.5
     digits = 5 - math.ceil(math.log10(np.ptp(distinct)))
     return np.where(centred == 0, np.nan, np.interp(own, ranks, distinct).round(digits))
 
 
 def _centred_rank(values: Floats, quantiles: Floats) -> Floats:
+    """Map values to their rank among `quantiles`, centred and scaled, with 0 for NaN."""
     distinct, ranks = _knots(quantiles)
-    centred: Floats = np.interp(values, distinct, ranks, -_BEYOND, 1 + _BEYOND) - 0.5
-    return np.nan_to_num(centred * (math.sqrt(12) * _NUMBER_SPREAD))
+    centred: Floats = np.interp(values, distinct, ranks, -_OUT_OF_RANGE, 1 + _OUT_OF_RANGE) - 0.5
+    return np.nan_to_num(centred * (math.sqrt(12) * _NUMBER_STD))
 
 
 def principal_axes(features: Floats, most: int) -> Floats:
-    """The leading directions in which the features vary, as [width, at most `most`]."""
+    """The features' leading principal components, as [width, at most `most`]."""
     centred = features.astype(np.float64) - features.mean(axis=0)
-    spreads, axes = np.linalg.eigh(centred.T @ centred)
-    varying = axes[:, spreads > 1e-6 * len(features)][:, ::-1][:, :most]
+    variances, axes = np.linalg.eigh(centred.T @ centred)
+    varying = axes[:, variances > 1e-6 * len(features)][:, ::-1][:, :most]
     # An eigenvector's sign is arbitrary, and must not differ between machines.
     largest = varying[np.abs(varying).argmax(axis=0), np.arange(varying.shape[1])]
     oriented: Floats = (varying * np.sign(largest)).astype(np.float32)

@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from common.data.columns import is_number
-from common.data.files import Block
-from common.data.layouts import Layout
+from common.data.files import TextBlock
+from common.data.layouts import FileLayout
 from common.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,14 +33,14 @@ _PIECE = 2**16
 
 @dataclass
 class Splitter:
-    """A separator of " " stands for any run of spaces and tabs.
+    """Splits the lines of one file into fields. A separator of " " is any run of spaces and tabs.
 
     `advice` ends the message about a broken line, and `guesses` gathers clauses as a sheet's does.
     """
 
     name: str
     separator: str
-    layout: Layout
+    layout: FileLayout
     advice: str = "mend it, or give --separator"
     guesses: list[str] = field(default_factory=list)
 
@@ -53,7 +53,7 @@ class Splitter:
         return self.layout.quoted and self.separator != "::"
 
     def sample(self, lines: list[str]) -> list[list[str]]:
-        """The rows of a file's first lines, each at the position of its line."""
+        """Split a file's first lines, with each row at the position of its line."""
         text = self._uniform("".join(f"{line}\n" for line in lines).encode())
         reader = self._csv_reader(io.StringIO(text.decode()))
         rows: list[list[str]] = []
@@ -62,8 +62,8 @@ class Splitter:
                 rows += [row] + [[]] * (reader.line_num - len(rows) - 1)
         return rows
 
-    def split(self, blocks: Iterable[Block], width: int, types: dict[int, Any]) -> pd.DataFrame:
-        """The columns at the positions in `types`, with rows labelled by line.
+    def split(self, blocks: Iterable[TextBlock], width: int, types: dict[int, Any]) -> pd.DataFrame:
+        """Split the blocks into the columns at the positions in `types`, with rows by line.
 
         A column has its Arrow type if every cell fits that, and is text otherwise.
         """
@@ -85,6 +85,7 @@ class Splitter:
         return pd.DataFrame(cells, first.append(others), copy=False)
 
     def _uniform(self, text: bytes) -> bytes:
+        """Rewrite text so that one character, the `delimiter`, separates its fields."""
         if self.separator == "::":
             return text.replace(b"::", _UNIT_SEPARATOR.encode())
         if self.separator == " ":
@@ -96,8 +97,10 @@ class Splitter:
                 text = text.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
         return text
 
-    def _split_regular(self, block: Block, width: int, types: dict[int, Any]) -> list[Any] | None:
-        """The block's columns, if each line is one row of `width` fields that fit `types`."""
+    def _split_regular(
+        self, block: TextBlock, width: int, types: dict[int, Any]
+    ) -> list[Any] | None:
+        """Split a block with Arrow, if each line is a row of `width` fields that fit `types`."""
         text = block.text
         has_quotes = self.quoted and b'"' in text
         if text.startswith(codecs.BOM_UTF8) or (has_quotes and not self._has_plain_quotes(text)):
@@ -143,9 +146,12 @@ class Splitter:
         return True
 
     def _records(
-        self, block: Block, later: Iterator[Block], width: int
+        self, block: TextBlock, later: Iterator[TextBlock], width: int
     ) -> Iterator[tuple[int, list[str]]]:
-        """A block's rows by line number. A quoted field that runs past it draws on `later`."""
+        """Split a block with the csv module, and yield its rows with their line numbers.
+
+        A quoted field that runs past the block draws on `later`.
+        """
         held: list[str] = []
 
         def lines() -> Iterator[str]:
@@ -178,7 +184,7 @@ class Splitter:
             yield line, row
 
     def _check_swallowed(self, row: list[str], inner: list[str]) -> None:
-        """Two stray quotes of one user can enclose the rows of others."""
+        """Note a quoted field that holds lines like rows: two stray quotes can enclose others'."""
         pattern = list(map(is_number, row))
         for line in inner:
             cells = line.split(self.delimiter)
@@ -213,7 +219,7 @@ def _may_respell_ids(text: bytes) -> bool:
 
 
 def _joined(parts: Sequence[Any]) -> Any:
-    """One column from each block's part of it."""
+    """Join each block's part of a column, as text if the parts' types differ."""
     if len({part.type for part in parts}) > 1:
         parts = [part.cast(TEXT) for part in parts]
     column = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)

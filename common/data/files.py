@@ -32,7 +32,10 @@ _DAMAGE = (EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMA
 
 @dataclass(frozen=True)
 class File:
-    """`path` is where users would look for it: for a member, it runs through the archive."""
+    """A file on disk or in an archive, which can be opened many times, and is decompressed.
+
+    `path` is where users would look for it: for a member, it runs through the archive.
+    """
 
     path: PurePosixPath
     open_raw: Callable[[], AbstractContextManager[IO[bytes]]]
@@ -54,18 +57,20 @@ class File:
 
 
 @dataclass(frozen=True)
-class Block:
-    """Whole lines as UTF-8, each ending in a bare line feed."""
+class TextBlock:
+    """Some whole lines as UTF-8, each ending in a bare line feed, and their line numbers."""
 
     text: bytes
     lines: range
 
 
 def is_collection(path: Path) -> bool:
+    """Whether a path is a folder or an archive."""
     return path.is_dir() or path.name.lower().endswith((".zip", *_TAR_ENDINGS))
 
 
 def single_file(path: Path) -> File:
+    """The file at `path`, within the size limit. A pipe is read into memory."""
     if path.is_file():
         limits.check_unpacked_size(str(path), path.stat().st_size)
         return on_disk(path)
@@ -122,7 +127,7 @@ def check_limits(file: File) -> None:
             limits.check_unpacked_size(str(file), size)
 
 
-def read_blocks(file: File, encoding: str) -> Generator[Block]:
+def read_blocks(file: File, encoding: str) -> Generator[TextBlock]:
     """Decode a text file piece by piece, within the limits."""
     codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
     line, size = 1, 0
@@ -148,7 +153,7 @@ def read_blocks(file: File, encoding: str) -> Generator[Block]:
             limits.check_line_length(f"{file}, line {end - 1}", last_length)
             limits.check_rows(str(file), end - 1)
             limits.check_unpacked_size(str(file), size)
-            yield Block(text, range(line, end))
+            yield TextBlock(text, range(line, end))
             line = end
 
 

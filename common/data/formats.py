@@ -22,8 +22,8 @@ from common.data.columns import (
 from common.data.delimited import read_delimited
 from common.data.files import File, check_limits, read_blocks
 from common.data.headings import find_heading
-from common.data.layouts import Layout
-from common.data.matrix import NUMBERED_USERS, is_bare_matrix, matrix_heading, unfold
+from common.data.layouts import FileLayout
+from common.data.matrix import NUMBERED_USERS, is_bare_matrix, matrix_heading, melt
 from common.data.matrix_market import BANNER, read_matrix_market
 from common.data.records import read_records
 from common.data.sheet import Heading, NoData, Sheet
@@ -36,7 +36,8 @@ _JSON_TEXT = (".json", ".jsonl", ".ndjson")
 _UNREAD = (".xls", ".ods", ".mat", ".npz", ".npy", ".pkl", ".7z", ".rar")
 
 
-def read_file(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> Sheet:
+def read_file(file: File, kind: Kind, options: ReadSettings, layout: FileLayout) -> Sheet:
+    """Read a file as a sheet, in the format that its name or its first bytes show."""
     if file.name.endswith(_PARQUET):
         sheet = _read_parquet(file, kind, options)
     elif file.name.endswith(_WORKBOOK):
@@ -57,6 +58,7 @@ def is_table_format(file: File) -> bool:
 
 
 def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
+    """Read a pandas frame as a sheet. A named index counts as columns."""
     name, given = f"the frame of {kind.noun}", frame
     limits.check_rows(name, len(frame))
     if any(level is not None and level not in frame.columns for level in frame.index.names):
@@ -84,9 +86,10 @@ def _is_matrix_over_its_index(frame: pd.DataFrame, kind: Kind, options: ReadSett
 
 
 def _in_rows(sheet: Sheet, source: File | pd.DataFrame, options: ReadSettings) -> Sheet:
+    """Finish a sheet: check its heading, and melt a matrix into one row for each rating."""
     check_heading(sheet)
     sheet.reader_version = options.reader_version
-    sheet = sheet if sheet.heading.matrix is None else unfold(sheet, options)
+    sheet = sheet if sheet.heading.matrix is None else melt(sheet, options)
     sheet.source = source
     return sheet
 
@@ -98,7 +101,7 @@ def _named_heading(name: str, head: pd.DataFrame, kind: Kind, options: ReadSetti
     if head.empty:
         raise NoData(f"{name} has no data")
     if names == [str(at) for at in range(len(names))]:
-        heading = find_heading(f"{name}, row", _as_rows(head), kind, options, Layout())
+        heading = find_heading(f"{name}, row", _as_rows(head), kind, options, FileLayout())
         if heading.start == 0:
             return heading
     elif not names_required(names, kind, options):
@@ -112,7 +115,8 @@ def _as_rows(frame: pd.DataFrame) -> list[list[str]]:
     return [list(row) for row in frame.astype("str").fillna("").to_numpy()]
 
 
-def _read_text(file: File, kind: Kind, options: ReadSettings, layout: Layout) -> Sheet:
+def _read_text(file: File, kind: Kind, options: ReadSettings, layout: FileLayout) -> Sheet:
+    """Read a text file as MatrixMarket, JSON or delimited text, by how it begins."""
     encoding = layout.encoding or options.encoding or "UTF-8"
     check_limits(file)
     opening = next(filter(None, (b.text.lstrip()[:64] for b in read_blocks(file, encoding))), b"")
@@ -165,7 +169,9 @@ def _read_workbook(file: File, kind: Kind, options: ReadSettings) -> Sheet:
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             worksheet = max(book.worksheets, key=fit)
             name = f"{file}, sheet {worksheet.title!r}"
-            heading = find_heading(f"{name}, row", _first_rows(worksheet), kind, options, Layout())
+            heading = find_heading(
+                f"{name}, row", _first_rows(worksheet), kind, options, FileLayout()
+            )
             wanted = heading.wanted(kind)
             filled = {}
             rows = worksheet.iter_rows(heading.start + 1, None, 1, wanted[-1] + 1, values_only=True)

@@ -11,7 +11,10 @@ from common.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Scale:
-    """Models see every rating scale as -2 to 2, so one set of defaults serves all."""
+    """A rating scale, and its linear map to and from model units, which run from -2 to 2.
+
+    Since models see every scale alike, one set of defaults serves all.
+    """
 
     low: float
     high: float
@@ -20,13 +23,14 @@ class Scale:
         return ((ratings - self.low) * (4 / (self.high - self.low)) - 2).astype(np.float32)
 
     def from_model(self, scores: Floats) -> Floats:
+        """Map scores back to ratings, clipped to the scale."""
         ratings = (scores.astype(np.float64) + 2) * ((self.high - self.low) / 4) + self.low
         return np.clip(ratings, self.low, self.high)
 
 
 @dataclass(frozen=True)
 class Groups:
-    """A list of indices for each owner: `members[offsets[owner] : offsets[owner + 1]]`."""
+    """A list of indices for each owner, in CSR form: `members[offsets[i] : offsets[i + 1]]`."""
 
     offsets: Ints
     members: Ints
@@ -46,8 +50,8 @@ class Groups:
         """Where the members of `owners` lie, one owner after another."""
         sizes = self.sizes(owners)
         shift = self.offsets[owners] - (np.cumsum(sizes) - sizes)
-        places: Ints = np.repeat(shift, sizes) + np.arange(sizes.sum())
-        return places
+        indices: Ints = np.repeat(shift, sizes) + np.arange(sizes.sum())
+        return indices
 
     def take(self, owners: Ints) -> "Groups":
         offsets = np.concatenate([[0], np.cumsum(self.sizes(owners))])
@@ -56,10 +60,10 @@ class Groups:
 
 @dataclass(frozen=True)
 class Histories:
-    """What some users hold on their devices.
+    """Some users' ratings and trust edges: what they hold on their devices.
 
-    `users` are places in the roster, or -1 for a stranger. `rated` holds catalogue indices, with
-    `ratings` beside them in model units; `trusted` holds places in the roster.
+    `users` are indices into the roster, or -1 for a user who is not in it. `rated` holds catalogue
+    indices, with `ratings` beside them in model units; `trusted` holds indices into the roster.
     """
 
     users: Ints
@@ -76,7 +80,10 @@ class Histories:
         ratings: Floats,
         edges: tuple[Ints, Ints] | None = None,
     ) -> Self:
-        """`owners` and the first array of `edges` are positions in `users`."""
+        """Group ratings and trust edges by user, and refuse a pair that is rated twice.
+
+        `owners` and the first array of `edges` are positions in `users`.
+        """
         rated, order = Groups.of(owners, items, len(users))
         pairs = owners[order].astype(np.int64) << 32 | rated.members
         if np.any(pairs[1:] == pairs[:-1]):

@@ -13,16 +13,17 @@ from common.data.cells import read_ids
 from common.data.sheet import Sheet
 from common.data.tables import Ratings
 from common.data.times import read_times
-from common.data.values import Scale, as_labels, published_scale, read_values
+from common.data.values import RatingRange, as_labels, published_scale, read_values
 from common.errors import InputError
 
 
 def build_ratings(
     sheets: Sequence[Sheet], options: ReadSettings, *, may_be_labels: bool
-) -> tuple[Ratings, Scale | None]:
-    """Join the sheets, and note on them what was dropped.
+) -> tuple[Ratings, RatingRange | None]:
+    """Join the sheets into ratings, and return them with their declared scale, if any.
 
-    With `may_be_labels`, ratings that are all 0 or 1 and have no declared scale are implicit data.
+    What was dropped is noted on the sheets. With `may_be_labels`, ratings that are all 0 or 1 and
+    have no declared scale are implicit data.
     """
     scale = options.declared_scale() or published_scale(sheets[0], options)
     may_be_labels &= options.unrated != "none"
@@ -35,7 +36,7 @@ def build_ratings(
 
 
 def without_repeats(ratings: Ratings) -> Ratings:
-    """The latest row of each pair: by time, then by place."""
+    """Keep the latest row of each pair: by time, and then by position."""
     superseded = _superseded(ratings)
     if not len(superseded):
         return ratings
@@ -45,9 +46,9 @@ def without_repeats(ratings: Ratings) -> Ratings:
 
 
 def _read_rows(
-    sheet: Sheet, options: ReadSettings, scale: Scale | None, may_be_labels: bool
+    sheet: Sheet, options: ReadSettings, scale: RatingRange | None, may_be_labels: bool
 ) -> Ratings:
-    """The sheet's interactions, repeats included. Its cells are let go, to free their memory."""
+    """Read a sheet's interactions, repeats included, and free the memory of its cells."""
     with ThreadPoolExecutor(2) as pool:  # Arrow and numpy do this work outside the GIL.
         who, what = (pool.submit(read_ids, sheet, role) for role in ("user", "item"))
         judged = pool.submit(read_values, sheet, options, scale)
@@ -76,6 +77,7 @@ def _read_rows(
 
 
 def _join(parts: list[Ratings], sheets: Sequence[Sheet]) -> Ratings:
+    """Concatenate several sheets' ratings over the union of their ids."""
     first = parts[0]
     if len(parts) == 1:
         return first

@@ -37,6 +37,7 @@ _WITH_UNIT = r"^([$€£¥]?)\s*([-+]?\d[\d.,\s]*?)\s*([^\W\d]{1,8}|[$€£¥%])
 
 
 def build_items(sheet: Sheet, options: ReadSettings) -> tuple[Items, Origin]:
+    """Read a sheet's columns as items' features, and say what each column was read as."""
     ids = _read_item_ids(sheet)
     users = paired_column(sheet, options)
     read_off = f"{ITEMS_READ_OFF}, to judge by its user column {users!r} (give one without it)"
@@ -159,7 +160,7 @@ def _read_years(sheet: Sheet, titles: Column) -> Floats:
 def _read_feature(
     sheet: Sheet, column: Column, header: str, options: ReadSettings
 ) -> Floats | list[list[str]]:
-    """A column as numbers, as vectors, or as each row's tags; no tags at all if it is free text."""
+    """Read a column as numbers, as vectors, or as each row's tags. Free text gives no tags."""
     name, is_chosen = plain(header), plain(header) in listed(options.tag_columns)
     if not _may_be_feature(header, options):
         return []
@@ -180,7 +181,7 @@ def _read_feature(
 
 
 def _read_quantities(sheet: Sheet, column: Column, options: ReadSettings) -> Floats | None:
-    """The column as numbers, if most of it is. A unit that every cell shares is left out."""
+    """Read a column as numbers, if most of it is. A unit that every cell shares is left out."""
     texts = _texts(column)
     filled = ~texts.str.lower().isin(_UNKNOWN).to_numpy()
     known = filled & ~_is_placeholder(texts) if options.reader_version > 1 else filled
@@ -208,6 +209,7 @@ def _read_quantities(sheet: Sheet, column: Column, options: ReadSettings) -> Flo
 
 
 def _split(cell: Any, separators: str) -> list[str]:
+    """Split a cell into its tags."""
     if isinstance(cell, list | tuple | np.ndarray):
         return [tag for part in cell for tag in _split(part, r"\|")]
     text = "" if isinstance(cell, dict) else as_text(cell)

@@ -16,8 +16,11 @@ ML_100K_GENRES = (
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Facts about one file. `columns` names those of a file that has no header."""
+class FileLayout:
+    """What is known of one file before it is read, from its publisher or its name.
+
+    `columns` names those of a file that has no header.
+    """
 
     name: str = ""
     encoding: str | None = None
@@ -38,11 +41,11 @@ _DAT_COLUMNS = {
 }
 NETFLIX_TITLE = re.compile(r"\d+,((1[89]|20)\d\d|NULL|),.")
 _BY_FILE_NAME = {
-    r"u\.data|u[1-5ab]\.(base|test)": Layout("MovieLens 100K", "latin-1", None, _RATED, (1, 5)),
-    r"u\.item": Layout("MovieLens 100K", "latin-1", "|", _U_ITEM + _U_GENRES, quoted=False),
-    r"u\.user": Layout("MovieLens 100K", "latin-1", "|", ("user", "age", "sex", "job", "zip")),
-    r"bx-.*\.csv": Layout("Book-Crossing", "latin-1", escape="\\"),
-    r".*\.(inter|item|net|user)": Layout("RecBole", quoted=False),
+    r"u\.data|u[1-5ab]\.(base|test)": FileLayout("MovieLens 100K", "latin-1", None, _RATED, (1, 5)),
+    r"u\.item": FileLayout("MovieLens 100K", "latin-1", "|", _U_ITEM + _U_GENRES, quoted=False),
+    r"u\.user": FileLayout("MovieLens 100K", "latin-1", "|", ("user", "age", "sex", "job", "zip")),
+    r"bx-.*\.csv": FileLayout("Book-Crossing", "latin-1", escape="\\"),
+    r".*\.(inter|item|net|user)": FileLayout("RecBole", quoted=False),
 }
 
 # For each kind of table, the usual file names, best first.
@@ -68,8 +71,8 @@ _PART = rf"(.*\.)?(train|valid|test){_ENDING}|{_NETFLIX_PART}"
 _DATA_FILE = rf"u\.(data|item)|(?!readme|license|\.|~\$).*{_ENDING}"
 
 
-def locate(path: Path, kind: Kind) -> list[tuple[File, Layout]]:
-    """The file at `path`, or those in a folder or archive that together hold `kind`."""
+def locate(path: Path, kind: Kind) -> list[tuple[File, FileLayout]]:
+    """Find the file at `path`, or those in a folder or archive that together hold `kind`."""
     if not is_collection(path):
         beside = [on_disk(other) for other in path.parent.glob("*.[dc][as][tv]") if other.is_file()]
         file = single_file(path)
@@ -115,29 +118,34 @@ def _matching(files: list[File], kind: Kind) -> list[File]:
     return []
 
 
-def _layout(file: File, files: Sequence[File]) -> Layout:
+def _layout(file: File, files: Sequence[File]) -> FileLayout:
+    """Recognise a publisher's file by its name, its folder and the `files` beside it."""
     beside = {other.path.name.lower(): other for other in files}
     folder = str(file.path.parent).lower()
     if file.name in _DAT_COLUMNS:
         return _dat_layout(file, beside, file.path.parent.name.lower())
     if file.name in ("ratings.csv", "movies.csv") and {"movies.csv", "links.csv"} <= beside.keys():
-        return Layout("MovieLens", "utf-8", scale=(0.5, 5))
+        return FileLayout("MovieLens", "utf-8", scale=(0.5, 5))
     if file.name == "ratings.txt" and "filmtrust" in folder:
-        return Layout("FilmTrust", "utf-8", None, _RATED[:3], (0.5, 4))
+        return FileLayout("FilmTrust", "utf-8", None, _RATED[:3], (0.5, 4))
     if file.name.startswith("movie_titles.") and NETFLIX_TITLE.match(first_line(file)):
-        return Layout("Netflix", "latin-1")
+        return FileLayout("Netflix", "latin-1")
     known = (layout for name, layout in _BY_FILE_NAME.items() if re.fullmatch(name, file.name))
-    return next(known, Layout())
+    return next(known, FileLayout())
 
 
-def _dat_layout(file: File, beside: dict[str, File], folder: str) -> Layout:
-    """Others use MovieLens's file names too, so its scale needs its separator and its company."""
+def _dat_layout(file: File, beside: dict[str, File], folder: str) -> FileLayout:
+    """The layout of a .dat file that is named as MovieLens's are.
+
+    Others use those names too, so MovieLens's scale also needs its separator and the files that
+    come with it.
+    """
     columns = _DAT_COLUMNS[file.name]
     if "::" not in first_line(file):
-        return Layout(columns=columns if file.name == "movies.dat" else ())
+        return FileLayout(columns=columns if file.name == "movies.dat" else ())
     users = first_line(beside["users.dat"]) if "users.dat" in beside else None
     if folder.endswith("ml-1m") or (users is not None and (not users or users.count("::") == 4)):
-        return Layout("MovieLens 1M", "latin-1", columns=columns, scale=(1, 5))
+        return FileLayout("MovieLens 1M", "latin-1", columns=columns, scale=(1, 5))
     if "ml-10m" in folder or (users is None and {"movies.dat", "tags.dat"} & beside.keys()):
-        return Layout("MovieLens 10M", columns=columns, scale=(0.5, 5))
-    return Layout(columns=columns)
+        return FileLayout("MovieLens 10M", columns=columns, scale=(0.5, 5))
+    return FileLayout(columns=columns)

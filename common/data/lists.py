@@ -1,4 +1,4 @@
-"""Text with a user and then that user's items on each line."""
+"""Reading text with a user and then that user's items on each line."""
 
 from collections import Counter, defaultdict
 
@@ -12,7 +12,10 @@ from common.data.unnamed import WIDEST_UNNAMED, could_be_lists
 
 
 def are_lists(lines: list[str], options: ReadSettings) -> bool:
-    """Lists differ in length and name each user once; a table with a broken row does not."""
+    """Whether lines are lists: they differ in length and name each user once.
+
+    A table with a broken row does not pass for lists.
+    """
     if options.columns:
         return options.columns == "lists"
     rows = [row for row in map(str.split, lines) if row]
@@ -22,6 +25,7 @@ def are_lists(lines: list[str], options: ReadSettings) -> bool:
 
 
 def read_lists(file: File, encoding: str, options: ReadSettings) -> Sheet:
+    """Read lists as a sheet with one row for each user and item."""
     total = 0
     for block in read_blocks(file, encoding):  # Here a row is an item, not a line.
         total += len(block.text.replace(b",", b" ").split()) - len(block.lines)

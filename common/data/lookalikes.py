@@ -57,7 +57,7 @@ def _holds_data(
 def _header_fix(
     place: str, heading: Heading, order: list[str], kind: Kind, options: ReadSettings
 ) -> str | None:
-    """What would settle it, if the lines below would be read another way without the header."""
+    """Advice for a header that could be a row, if the lines below would then read otherwise."""
     names = heading.names
     lead = options.matrix_lead() if kind.has_pairs else None
     if lead and _may_be_matrix_row(names, options):

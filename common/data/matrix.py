@@ -82,8 +82,8 @@ def is_bare_matrix(rows: Sequence[Row]) -> bool:
     return _has_gaps(cells) and len({tuple(row[:2]) for row in rows}) < len(rows)
 
 
-def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
-    """A matrix as a row for each cell that holds a rating."""
+def melt(sheet: Sheet, options: ReadSettings) -> Sheet:
+    """Melt a matrix into one row for each cell that holds a rating."""
     heading, lead = sheet.heading, sheet.heading.matrix or 0
     across = "user" if "item" in sheet else "item"
     down = "item" if "item" in sheet else "user"
@@ -125,21 +125,21 @@ def unfold(sheet: Sheet, options: ReadSettings) -> Sheet:
         numbered
     )
     roles = {down: 0, across: 1, "rating": 2}
-    unfolded = replace(heading, names=names, roles=roles, start=0, written=True, matrix=None)
+    melted = replace(heading, names=names, roles=roles, start=0, written=True, matrix=None)
     dropped = Counter({"cells with 0, which means no rating": zeros * drops_zeros})
-    result = Sheet(sheet.name, format_, unfolded, long, sheet.unit, dropped, sheet.guesses)
+    result = Sheet(sheet.name, format_, melted, long, sheet.unit, dropped, sheet.guesses)
     if "user" in numbered:
         result.guesses.append(NUMBERED_USERS)
     return result
 
 
 def _is_in_use(sheet: Sheet, at: int) -> bool:
-    """A separator that closes each line leaves a column with no name and no cells."""
+    """Whether a column has a name or a cell. A separator that ends each line leaves one without."""
     return bool(sheet.heading.names[at].strip()) or not is_blank(sheet.columns[at]).all()
 
 
 def _numbered(sheet: Sheet) -> Column:
-    """Each line's number. Where empty cells mean no rating, so does a line of them."""
+    """Number the lines from 1. Where empty cells mean no rating, a line of them counts too."""
     lines = sheet.columns[0].index
     has_gaps = any(is_blank(column).any() for column in list(sheet.columns.values())[:-1])
     return pd.Series(
@@ -148,6 +148,7 @@ def _numbered(sheet: Sheet) -> Column:
 
 
 def _require_plain_zeros(name: str, has_other_marks: bool, options: ReadSettings) -> None:
+    """Refuse a matrix in which 0 could be a rating as well as a mark for none."""
     low, high = options.declared_scale() or (1, 1)
     if has_other_marks or (low <= 0 <= high and not options.implicit):
         raise InputError(
@@ -165,7 +166,10 @@ def _names(row: Row, kind: Kind, options: ReadSettings) -> str | None:
 def _evident_lead(
     first: Row, below: Sequence[Row], kind: Kind, options: ReadSettings
 ) -> list[str] | None:
-    """Only a table that is too wide to be read by position is taken for a matrix unasked."""
+    """The roles of the columns before an undeclared matrix, or None if it may be no matrix.
+
+    Only a table that is too wide to be read by position is taken for a matrix unasked.
+    """
     if is_bare_matrix([first, *below]):
         return []
     role = _names(first, kind, options) or (None if first[0].strip() else "user")
@@ -198,6 +202,7 @@ def _has_gaps(cells: Counter[str]) -> bool:
 def _is_header(
     place: str, first: Row, below: Sequence[Row], lead: list[str], kind: Kind, options: ReadSettings
 ) -> bool:
+    """Whether a matrix's first line holds ids rather than ratings. Refuses if it may be either."""
     cells = [cell for cell in first[len(lead) :] if not re.fullmatch(EMPTY, cell)]
     is_named = _names(first, kind, options) is not None
     if lead and is_named and all(is_value(cell, options) for cell in cells):

@@ -18,6 +18,7 @@ _MIRRORED = "one user's entry stands for another's edge too (save it as general,
 
 
 def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSettings) -> Sheet:
+    """Read a sparse or dense MatrixMarket file as ratings or trust edges."""
     name = str(file)
     if kind.required < 2:
         raise InputError(f"{name} is a MatrixMarket file, which has no ids for {kind.noun}")
@@ -52,6 +53,7 @@ def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSetti
 
 
 def _parse(name: str, text: bytes) -> tuple[Any, str, str]:
+    """Parse the text with SciPy, and return the matrix, its field and its symmetry."""
     import scipy.io
 
     # SciPy cuts 4.5 to 4 in a file that claims to hold integers, and 4,5 in any file.

@@ -8,8 +8,8 @@ import pandas as pd
 from common.config.reading import ReadSettings
 from common.data.columns import HEADER_SEARCH_ROWS, Kind, roles_by_name
 from common.data.fields import TEXT, Splitter
-from common.data.files import Block, File, read_blocks
-from common.data.layouts import NETFLIX_TITLE, Layout
+from common.data.files import File, TextBlock, read_blocks
+from common.data.layouts import NETFLIX_TITLE, FileLayout
 from common.data.sheet import Heading, Sheet
 from common.data.unnamed import are_titles, is_time
 from common.errors import InputError
@@ -30,7 +30,7 @@ def first_group(lines: list[str]) -> int | None:
 def read_groups(
     file: File, encoding: str, lines: list[str], kind: Kind, options: ReadSettings
 ) -> Sheet:
-    """Lines of user, rating and date, where the rating or the date may be left out."""
+    """Read lines of user, rating and date under each item. The last two may be left out."""
     below = lines[first_group(lines) :]
     line = next((line for line in below if line.strip() and first_group([line]) is None), None)
     if line is None:
@@ -45,12 +45,14 @@ def read_groups(
     heading = Heading(names, roles, written=False, scale=(1, 5) if len(names) == 4 else None)
     blocks = _with_items(read_blocks(file, encoding), separator.encode())
     types = dict.fromkeys(heading.wanted(kind), TEXT)
-    cells = Splitter(str(file), separator, Layout(quoted=False)).split(blocks, len(names), types)
+    cells = Splitter(str(file), separator, FileLayout(quoted=False)).split(
+        blocks, len(names), types
+    )
     return Sheet(str(file), "Netflix: lines grouped under their item", heading, cells)
 
 
-def _with_items(blocks: Iterable[Block], separator: bytes) -> Iterator[Block]:
-    """Each group's lines, with its item in front of each."""
+def _with_items(blocks: Iterable[TextBlock], separator: bytes) -> Iterator[TextBlock]:
+    """Put each group's item in front of each of its lines."""
     item = b""
     for block in blocks:
         line = block.lines.start - 1
@@ -62,7 +64,7 @@ def _with_items(blocks: Iterable[Block], separator: bytes) -> Iterator[Block]:
                 prefixed = (b"\n" + text[:-1]).replace(b"\n", start) + b"\n"
                 while start + b"\n" in prefixed:  # Blank lines stay blank.
                     prefixed = prefixed.replace(start + b"\n", b"\n\n")
-                yield Block(prefixed[1:], lines)
+                yield TextBlock(prefixed[1:], lines)
             line = lines.stop
 
 
@@ -77,6 +79,7 @@ def are_title_lines(lines: list[str]) -> bool:
 
 
 def read_titles(file: File, encoding: str) -> Sheet:
+    """Read lines of an id, a year and a title whose commas are not quoted."""
     rows = {
         at: [*line.split(",", 2), "", ""][:3]
         for block in read_blocks(file, encoding)

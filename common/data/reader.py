@@ -1,4 +1,4 @@
-"""The one way in for ratings, item features, trust edges, pairs and predictions."""
+"""The entry points for reading ratings, item features, trust edges, pairs and predictions."""
 
 import re
 import warnings
@@ -23,7 +23,7 @@ from common.data.layouts import brings, locate
 from common.data.limits import check_rows
 from common.data.roster import RosterSource, read_roster
 from common.data.sheet import Sheet
-from common.data.side_tables import ITEMS_READ_OFF, Table, is_among
+from common.data.side_tables import ITEMS_READ_OFF, RawTable, is_among
 from common.data.tables import Dataset, Items, Origin, Ratings, Trust
 from common.data.tracking import with_tracking_noted
 from common.errors import InputError
@@ -93,12 +93,12 @@ def read_trust(source: Source, options: ReadSettings) -> Trust:
 
 
 def read_pairs(source: Source, options: ReadSettings) -> pd.DataFrame:
-    """Columns user and item, in the order of the file and with any repeats."""
+    """Read the columns user and item, in the order of the file and with any repeats."""
     return _id_columns(_sheet(source, PAIRS, options), "user", "item")
 
 
 def read_predictions(source: Source, options: ReadSettings) -> pd.DataFrame:
-    """Columns user, item and prediction, in the order of the file and with any repeats."""
+    """Read the columns user, item and prediction, in the file's order and with any repeats."""
     sheet = _sheet(source, PREDICTIONS, options)
     pairs = _id_columns(sheet, "user", "item")
     return pairs.assign(prediction=read_finite(sheet, "prediction", options))
@@ -114,7 +114,7 @@ def _demo(name: str) -> Dataset:
     return demo_domain(name)
 
 
-def _tables(source: Source | None) -> list[Table | None]:
+def _tables(source: Source | None) -> list[RawTable | None]:
     """The frame or the files of some ratings. A pipe is left alone, as it can be read only once."""
     found = None if source is None else _resolved(source)
     if not isinstance(found, Path):
@@ -122,8 +122,10 @@ def _tables(source: Source | None) -> list[Table | None]:
     return [file for file, _ in locate(found, RATINGS)] if found.is_file() or found.is_dir() else []
 
 
-def _brought_roster(source: Path, options: ReadSettings, rated: list[Table | None]) -> Texts | None:
-    """Ratings can be used without the user file that lies beside them."""
+def _brought_roster(
+    source: Path, options: ReadSettings, rated: list[RawTable | None]
+) -> Texts | None:
+    """Read the user file beside the ratings as a roster, or warn and go on without it."""
     try:
         return read_roster(source, options, rated)
     except InputError as error:
@@ -132,8 +134,9 @@ def _brought_roster(source: Path, options: ReadSettings, rated: list[Table | Non
 
 
 def _with_items(
-    dataset: Dataset, source: Source, options: ReadSettings, rated: list[Table | None]
+    dataset: Dataset, source: Source, options: ReadSettings, rated: list[RawTable | None]
 ) -> Dataset:
+    """Add an item table to the data set, and note whatever in it makes a release unsafe."""
     # Of several id columns, the one that is named as the ratings' is meant.
     named = (name for o in dataset.origins[:1] for name, role in o.columns if role == "item")
     if not options.item_column and re.fullmatch(
@@ -158,6 +161,7 @@ def _with_items(
 
 
 def _with_trust(dataset: Dataset, source: Source, options: ReadSettings) -> Dataset:
+    """Add trust edges to the data set, and note the guesses that reading them took."""
     sheet, ratings = _sheet(source, TRUST, options), dataset.ratings
     trust, origin = _build_trust(sheet, options)
     users = np.concatenate([trust.trusters, trust.trustees])
@@ -199,7 +203,7 @@ def _resolved(source: object) -> Path | pd.DataFrame:
 
 
 def read_sheets(source: Source, kind: Kind, options: ReadSettings) -> list[Sheet]:
-    """The tables that together hold `kind`."""
+    """Read the tables that together hold `kind`."""
     found = _resolved(source)
     if isinstance(found, pd.DataFrame):
         return [read_frame(found, kind, options)]
@@ -223,6 +227,7 @@ def _id_columns(sheet: Sheet, *roles: str) -> pd.DataFrame:
 
 
 def _build_trust(sheet: Sheet, options: ReadSettings) -> tuple[Trust, Origin]:
+    """Read trust edges, without repeats, self-loops and weights of 0 or less."""
     edges = _id_columns(sheet, "truster", "trustee")
     edges["weight"] = read_finite(sheet, "weight", options) if "weight" in sheet else 1.0
     repeated = edges.duplicated(["truster", "trustee"], keep="last")
@@ -237,7 +242,7 @@ def _build_trust(sheet: Sheet, options: ReadSettings) -> tuple[Trust, Origin]:
 
 
 def _require_shared(name: str, role: str, ids: Texts, rated: Texts) -> None:
-    """A side table that matches no rating is the wrong file, or spells its ids another way."""
+    """Refuse a side table that matches no rating: the wrong file, or ids spelled otherwise."""
     if len(ids) and set(ids).isdisjoint(rated):
         raise InputError(
             f"{name} shares no {role} id with the ratings: it has ids like {ids[0]!r}, and "

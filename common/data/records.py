@@ -10,7 +10,7 @@ import pandas as pd
 from common.config.reading import ReadSettings
 from common.data import limits
 from common.data.columns import Kind, is_chosen, match_names, roles_by_name
-from common.data.files import Block
+from common.data.files import TextBlock
 from common.data.sheet import Heading, Sheet
 from common.data.witnesses import second_id
 from common.errors import InputError
@@ -21,21 +21,22 @@ Keys = tuple[str, ...]
 
 
 def read_records(
-    name: str, blocks: Iterator[Block], is_array: bool, kind: Kind, options: ReadSettings
+    name: str, blocks: Iterator[TextBlock], is_array: bool, kind: Kind, options: ReadSettings
 ) -> Sheet:
+    """Read JSON records as a sheet, whose columns are the keys of the first block's records."""
     batches, unit = (_array(name, blocks), "record") if is_array else (_lines(name, blocks), "line")
-    places: dict[Keys, int] = {}  # Each list of keys, with a record that has it.
+    record_with: dict[Keys, int] = {}  # Each list of keys, with a record that has it.
 
     def objects(batch: dict[int, Any]) -> list[dict[str, Any]]:
         for at, record in batch.items():
             if not isinstance(record, dict):
                 raise InputError(f"{name}, {unit} {at}: expected a JSON object, in braces")
-        places.update(zip(map(tuple, batch.values()), batch, strict=True))
+        record_with.update(zip(map(tuple, batch.values()), batch, strict=True))
         return list(batch.values())
 
     first = next(batches)
     records = objects(first)
-    names = list(dict.fromkeys(chain.from_iterable(places)))
+    names = list(dict.fromkeys(chain.from_iterable(record_with)))
     if not names:
         raise InputError(f"{name}, line 1: the file holds no data")
     limits.check_columns(name, len(names))
@@ -50,15 +51,17 @@ def read_records(
     except UnicodeEncodeError as error:
         raise InputError(f"{name}: {error.object[:60]!r} holds half of a character") from None
     if kind.required > 1:  # Tables of items and of users are public.
-        _check_names(sheet, places, kind, options)
-        _check_rare_keys(sheet, places, kind, options)
+        _check_names(sheet, record_with, kind, options)
+        _check_rare_keys(sheet, record_with, kind, options)
     return sheet
 
 
-def _check_names(sheet: Sheet, places: dict[Keys, int], kind: Kind, options: ReadSettings) -> None:
+def _check_names(
+    sheet: Sheet, record_with: dict[Keys, int], kind: Kind, options: ReadSettings
+) -> None:
     """Refuse records that name one role in two ways, since either could hide the other."""
     used = {role: sheet.heading.names[at] for role, at in sheet.heading.roles.items()}
-    for keys, number in places.items():
+    for keys, number in record_with.items():
         for role, at in match_names(keys, kind, options).items():
             if role not in used:
                 sheet.guesses.append(
@@ -93,14 +96,14 @@ def _check_rare_keys(
             )
 
 
-def _lines(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
+def _lines(name: str, blocks: Iterator[TextBlock]) -> Iterator[dict[int, Any]]:
     for block in blocks:
         lines = zip(block.lines, block.text.decode().split("\n"), strict=False)
         if records := {at: _decode(name, at, line) for at, line in lines if line.strip()}:
             yield records
 
 
-def _array(name: str, blocks: Iterator[Block]) -> Iterator[dict[int, Any]]:
+def _array(name: str, blocks: Iterator[TextBlock]) -> Iterator[dict[int, Any]]:
     text = b"".join(block.text for block in blocks).decode()
     yield dict(enumerate(_decode(name, 1, text), 1))
 

@@ -14,17 +14,17 @@ from common.data.columns import HEADER_SEARCH_ROWS, USERS, find_header
 from common.data.delimited import sample_rows
 from common.data.files import File, read_blocks, single_file
 from common.data.formats import is_table_format, read_file, read_frame
-from common.data.layouts import Layout, locate
-from common.data.side_tables import Table, is_among, paired_column
+from common.data.layouts import FileLayout, locate
+from common.data.side_tables import RawTable, is_among, paired_column
 from common.errors import InputError
 
 RosterSource = str | Path | pd.DataFrame | Collection[object]
 
 
 def read_roster(
-    source: RosterSource, options: ReadSettings | None = None, rated: Sequence[Table | None] = ()
+    source: RosterSource, options: ReadSettings | None = None, rated: Sequence[RawTable | None] = ()
 ) -> Texts:
-    """The distinct user ids, sorted, of a list, a file with one on each line, or a user table.
+    """Read the sorted, distinct user ids of a list, a file with one on each line, or a table.
 
     It must be none of the tables in `rated`, and must not look like one.
     """
@@ -52,7 +52,7 @@ def read_roster(
 
 
 def read_id_lines(path: Path) -> Texts:
-    """The sorted ids of a roster that Coldframe wrote, where no line is a header."""
+    """Read the sorted ids of a roster that Coldframe wrote, where no line is a header."""
     file = single_file(path)
     return _sorted_ids(file, map(str.strip, _lines(file, None)))
 
@@ -72,8 +72,8 @@ def _as_frame(source: object) -> pd.DataFrame:
     return pd.DataFrame({"user": pd.Series(list(source), dtype=object)})
 
 
-def _is_table(file: File, layout: Layout, options: ReadSettings) -> bool:
-    """In a plain list, a comma or a space is part of an id."""
+def _is_table(file: File, layout: FileLayout, options: ReadSettings) -> bool:
+    """Whether a roster is a table. In a plain list, a comma or a space is part of an id."""
     if layout.name or is_table_format(file):
         return True
     lines = list(islice(_lines(file, options.encoding), HEADER_SEARCH_ROWS))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from common.config.reading import ReadSettings
 from common.data.columns import HEADER_SEARCH_ROWS, Kind, Row, find_header, names_required
 from common.data.fields import Splitter
-from common.data.layouts import Layout
+from common.data.layouts import FileLayout
 
 # The least likely to be part of a field comes first.
 _NAMES = {"::": "::", "\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
@@ -18,7 +18,7 @@ def separator_name(separator: str) -> str:
 
 
 def find_separator(lines: list[str], kind: Kind, options: ReadSettings) -> str:
-    """The separator under which there is a header, or else the one that most lines agree on."""
+    """Find the separator under which there is a header, or else the one most lines agree on."""
     # Neither quoted text nor a decimal comma between spaces says anything about it.
     text = _unquoted("\n".join(lines))
     bare = [re.sub(r" \d+,\d+(?= |$)", " 0", line) for line in text.split("\n") if line.strip()]
@@ -29,7 +29,7 @@ def find_separator(lines: list[str], kind: Kind, options: ReadSettings) -> str:
     agreed = _most_agreed(bare)
 
     def header_under(separator: str) -> Row:
-        rows = Splitter("", separator, Layout()).sample(lines[:HEADER_SEARCH_ROWS])
+        rows = Splitter("", separator, FileLayout()).sample(lines[:HEADER_SEARCH_ROWS])
         header = find_header(rows, kind, options)
         return [] if header is None else rows[header]
 

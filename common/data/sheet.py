@@ -48,10 +48,11 @@ class Heading:
 
 @dataclass
 class Sheet:
-    """`cells` has columns labelled by position, and rows by their number in the source.
+    """The cells of one table, with its heading and notes on how it was read.
 
-    Only its `columns` are kept, since threads cannot safely index one frame.
-    `guesses` holds a clause for each choice that one user's rows may have made for all the rows.
+    `cells` has columns labelled by position, and rows by their number in the source. Only its
+    `columns` are kept, since threads cannot safely index one frame. `guesses` holds a clause for
+    each choice that one user's rows may have made for all the rows.
     """
 
     name: str
@@ -92,7 +93,7 @@ class Sheet:
         return InputError(f"{place}: {cell} {problem}")
 
     def origin(self, meanings: dict[int, str] | None = None) -> Origin:
-        """What was understood, given what any columns without a role were read as."""
+        """Summarise how the table was read. `meanings` covers the columns that have no role."""
         read_as = (meanings or {}) | {at: role for role, at in self.heading.roles.items()}
         named = [
             (name.strip() if self.heading.written else f"column {at + 1}", read_as.get(at))

@@ -9,11 +9,11 @@ from common.data.columns import RATINGS, match_names, plain
 from common.data.files import File, same_content
 from common.data.sheet import Sheet
 
-Table = File | pd.DataFrame
+RawTable = File | pd.DataFrame
 ITEMS_READ_OFF = "its item table was read off the ratings"
 
 
-def is_among(table: Table | None, rated: Iterable[Table | None]) -> bool:
+def is_among(table: RawTable | None, rated: Iterable[RawTable | None]) -> bool:
     """Whether a file or frame is one of those that hold ratings, or a copy of one."""
     if isinstance(table, File):
         return any(isinstance(other, File) and same_content(table, other) for other in rated)

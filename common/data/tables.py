@@ -9,12 +9,11 @@ from common.arrays import Bools, Floats, Ints, Texts
 
 @dataclass(frozen=True)
 class Ratings:
-    """One row for each distinct (user, item) pair.
+    """Ratings or interactions, with one row for each distinct (user, item) pair.
 
-    `user_ids` and `item_ids` are sorted, so the order of a file's rows does not move them.
-    `values` is None for implicit data; `times` is in seconds, or None.
-    `unreleasable_because` holds a clause for each way in which one user's rows may have decided how
-    the others' were read.
+    `user_ids` and `item_ids` are sorted, so the order of a file's rows does not move them. `values`
+    is None for implicit data; `times` is in seconds, or None. `unreleasable_because` holds a clause
+    for each way in which one user's rows may have decided how the others' were read.
     """
 
     user_ids: Texts
@@ -78,7 +77,7 @@ class Trust:
 
 @dataclass(frozen=True)
 class Origin:
-    """What was understood of one file.
+    """A summary of how one file was read.
 
     `columns` pairs each column's name with what it was read as (None: ignored). `dropped` counts
     what was left out or merged, by the reason.

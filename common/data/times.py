@@ -21,7 +21,7 @@ _FIX = "give --date-format, as in %d/%m/%Y, or --time-column none"
 
 
 def read_times(sheet: Sheet, options: ReadSettings, users: Ints) -> Floats:
-    """Seconds since 1970. A date with no time zone is taken as UTC."""
+    """Read the time column as seconds since 1970. A date with no time zone is taken as UTC."""
     column = sheet["time"]
     if column.dtype.kind == "M":
         return _complete(sheet, _seconds(column))
@@ -35,6 +35,7 @@ def read_times(sheet: Sheet, options: ReadSettings, users: Ints) -> Floats:
 
 
 def _complete(sheet: Sheet, times: Floats) -> Floats:
+    """Return the times, or refuse the first that could not be read."""
     if not np.isfinite(times).all():
         problem = "is not a time like the others: mend it, or give --time-column none"
         raise sheet.error(sheet["time"], ~np.isfinite(times), problem)
@@ -42,7 +43,7 @@ def _complete(sheet: Sheet, times: Floats) -> Floats:
 
 
 def _in_seconds(times: Floats, name: str, users: Ints) -> Floats:
-    """Numbers may count a spreadsheet's days or, if they lie past the year 5000, milliseconds.
+    """Convert times that count a spreadsheet's days or, past the year 5000, milliseconds.
 
     Each user's numbers are judged alone, so that no user decides the unit of another's.
     """
@@ -63,7 +64,7 @@ def _in_seconds(times: Floats, name: str, users: Ints) -> Floats:
 
 
 def _read_dates(sheet: Sheet, date_format: str | None, users: Ints) -> Floats:
-    """The dates under the one spelling that fits them all."""
+    """Read dates in the one format that fits them all, and refuse if two formats do."""
     column = sheet["time"]
     if not date_format and (moments := cast(column, pa.timestamp("us"))) is not None:
         return _complete(sheet, _seconds(moments))
@@ -87,7 +88,7 @@ def _read_dates(sheet: Sheet, date_format: str | None, users: Ints) -> Floats:
 
 
 def _spellings(first: str, date_format: str | None) -> list[str]:
-    """Those that fit the first date, each also with day and month exchanged."""
+    """The formats that fit the first date, each also with day and month exchanged."""
     spellings = {date_format, "ISO8601"}
     if not date_format and not re.match(r"\d{4}-", first):
         with warnings.catch_warnings(action="ignore"):

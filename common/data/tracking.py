@@ -28,12 +28,12 @@ _FEWEST_ITEMS = 5
 
 
 def with_tracking_noted(items: Items, ratings: Ratings, options: ReadSettings) -> Items:
-    """The items, with a clause for each column that tracks their ratings and is not public."""
+    """Note, as a reason not to release, each undeclared item column that tracks the ratings."""
     rows = positions(ratings.item_ids, items.ids)
     listed = rows >= 0
     found: dict[str, str] = {}
     if listed.sum() >= _FEWEST_ITEMS and (items.numbers or any(items.tags)):
-        figures = {name: figure[listed] for name, figure in _figures(ratings).items()}
+        figures = {name: figure[listed] for name, figure in _item_statistics(ratings).items()}
         for column, figure in _trackers(items, rows[listed], figures):
             found.setdefault(column, figure)
     clauses = (
@@ -46,7 +46,8 @@ def with_tracking_noted(items: Items, ratings: Ratings, options: ReadSettings) -
     return replace(items, unreleasable_because=(*kept, *clauses))
 
 
-def _figures(ratings: Ratings) -> dict[str, Floats]:
+def _item_statistics(ratings: Ratings) -> dict[str, Floats]:
+    """Each item's statistics of the ratings, such as their mean and number, by name."""
     counts = np.bincount(ratings.items, minlength=len(ratings.item_ids)).astype(np.float64)
     if ratings.values is None:
         return {"number of interactions": counts}
@@ -118,8 +119,8 @@ def _follows(ranks: Floats, figure: Floats, order: Floats) -> bool:
     rest = math.sqrt(max(0, (1 - with_ids[0] ** 2) * (1 - with_ids[1] ** 2)))
     partial = min(abs(both - with_ids[0] * with_ids[1]) / rest, 0.9999) if rest > 1e-6 else 0
     # Items that tie with most others say little.
-    telling = len(ranks) - np.unique(ranks, return_counts=True)[1].max() + 1
-    is_sure = math.atanh(partial) * math.sqrt(max(0, telling - 4)) > _LEAST_Z
+    untied = len(ranks) - np.unique(ranks, return_counts=True)[1].max() + 1
+    is_sure = math.atanh(partial) * math.sqrt(max(0, untied - 4)) > _LEAST_Z
     return partial >= _LEAST_CORRELATION and is_sure
 
 

@@ -62,7 +62,7 @@ def names_by_position(
 
 
 def usual_order(rows: Sequence[Row], width: int) -> list[str]:
-    """The roles of a table of ratings."""
+    """The roles of the columns of a table of ratings with no header, in their usual order."""
     # Amazon's 2018 files put the item first.
     ids = ["item", "user"] if has_amazon_ids(rows, user=1, item=0) else ["user", "item"]
     if width > 2 and 2 * sum(is_time(row[2]) for row in rows) > len(rows):
@@ -84,12 +84,13 @@ def is_time(cell: str) -> bool:
 
 
 def are_titles(cells: list[str]) -> bool:
+    """Whether cells are plain text and nearly all distinct, as titles are."""
     plain_text = not any("|" in cell for cell in cells) and not all(map(is_number, cells))
     return plain_text and len(set(cells)) > 0.9 * len(cells)
 
 
 def could_be_lists(rows: Sequence[Row]) -> bool:
-    """Lists name each user once, and hold only ids: no dates, and no fractions."""
+    """Whether rows name each user once and hold only ids, with no dates and no fractions."""
     return len({row[0] for row in rows}) == len(rows) and all(
         re.fullmatch(r"[^\W\d]*\d\w*", token) for row in rows for token in row[:50]
     )
@@ -104,7 +105,10 @@ def holds_levels(rows: Sequence[Row]) -> bool:
 
 
 def _may_be_narrow_matrix(rows: Sequence[Row], width: int) -> bool:
-    """Ids and ratings alike are small numbers with 0s, and pairs repeat or times are small too."""
+    """Whether a table of three or four columns could be a matrix.
+
+    Its ids and ratings alike are small numbers with 0s, and pairs repeat or times are small too.
+    """
     columns = [{cell.strip() for cell in cells} for cells in list(zip(*rows, strict=False))[:width]]
     if not 2 < width <= WIDEST_UNNAMED or not all("0" in c and len(c) > 1 for c in columns[:3]):
         return False
@@ -142,7 +146,10 @@ def _require_narrow(
 
 
 def _looks_like_names(rows: Sequence[Row], has_order: bool) -> bool:
-    """Words above a column of numbers do; without --columns, so does any row with no digit."""
+    """Whether the first row looks like a header.
+
+    Words above a column of numbers do; without --columns, so does any row with no digit.
+    """
     first, *below = rows
     if any(map(is_number, first)):
         return False
@@ -152,6 +159,7 @@ def _looks_like_names(rows: Sequence[Row], has_order: bool) -> bool:
 
 
 def _item_order(place: str, rows: Sequence[Row], width: int) -> list[str]:
+    """The roles of the first columns of an item table with no header."""
     first, *others = ([row[at].strip() for row in rows] for at in range(min(width, 3)))
     if others and _are_values(first):
         raise InputError(
@@ -166,7 +174,7 @@ def _item_order(place: str, rows: Sequence[Row], width: int) -> list[str]:
 
 
 def _are_values(cells: list[str]) -> bool:
-    """Flags, levels or measurements, where ids would be whole and mostly distinct."""
+    """Whether cells are flags, levels or measurements. Ids would be whole and mostly distinct."""
     distinct = set(cells)
     if len(distinct) < len(cells) and distinct <= {"0", "1", "0.0", "1.0"}:
         return True

@@ -10,14 +10,15 @@ from common.data.cells import read_distinct, read_finite, read_numbers
 from common.data.columns import is_number, plain
 from common.data.sheet import Sheet
 
-Scale = tuple[float, float]
+RatingRange = tuple[float, float]
 _BOOK_CROSSING = ("isbn", "bookrating")
 # Ratings that are known by the name of their column, whatever the file is called.
 _PUBLISHED_SCALES = {_BOOK_CROSSING: (1, 10), ("asin", "overall"): (1, 5)}
 _SETTLE_ZEROS = "give --unrated 0 if a 0 is no interaction, or --scale if it is a rating"
 
 
-def published_scale(sheet: Sheet, options: ReadSettings) -> Scale | None:
+def published_scale(sheet: Sheet, options: ReadSettings) -> RatingRange | None:
+    """The scale that a known publisher declares for a sheet like this, if any."""
     scale = sheet.heading.scale or _PUBLISHED_SCALES.get(_signature(sheet))
     if options.reader_version == 1 and re.search(r"(?i)(^|/)ratings\.dat(\.\w+)?$", sheet.name):
         scale = scale or (0.5, 5)
@@ -25,9 +26,9 @@ def published_scale(sheet: Sheet, options: ReadSettings) -> Scale | None:
 
 
 def read_values(
-    sheet: Sheet, options: ReadSettings, scale: Scale | None
+    sheet: Sheet, options: ReadSettings, scale: RatingRange | None
 ) -> tuple[Floats | None, Bools | None]:
-    """The ratings if there are any, and which rows count if not all do."""
+    """Read the ratings, if there are any, and a mask of the rows that count, if not all do."""
     if "rating" in sheet and not options.implicit:
         return _read_ratings(sheet, options, scale)
     keep = None
@@ -56,7 +57,10 @@ def as_labels(sheet: Sheet, values: Floats, rated: Bools, users: Ints) -> Bools 
     return None
 
 
-def _read_ratings(sheet: Sheet, options: ReadSettings, scale: Scale | None) -> tuple[Floats, Bools]:
+def _read_ratings(
+    sheet: Sheet, options: ReadSettings, scale: RatingRange | None
+) -> tuple[Floats, Bools]:
+    """Read the ratings and a mask of the rated rows, and refuse a value off the scale."""
     column = sheet["rating"]
     values = read_numbers(sheet, column, options)
     rated = ~_unrated(sheet, values, options)
@@ -74,7 +78,7 @@ def _read_ratings(sheet: Sheet, options: ReadSettings, scale: Scale | None) -> t
     return values, rated
 
 
-def _off_scale(sheet: Sheet, value: float, scale: Scale, options: ReadSettings) -> str:
+def _off_scale(sheet: Sheet, value: float, scale: RatingRange, options: ReadSettings) -> str:
     source = "" if options.scale else f" that a file like this has ({sheet.format})"
     marks = ",".join([*options.unrated_marks(), f"{value:g}"])
     return (
@@ -97,6 +101,7 @@ def _unrated(sheet: Sheet, values: Floats, options: ReadSettings) -> Bools:
 
 
 def _signature(sheet: Sheet) -> tuple[str, str]:
+    """The names of the item and rating columns, by which a publisher's file is known."""
     names = {role: plain(sheet.heading.names[at]) for role, at in sheet.heading.roles.items()}
     return names["item"], names.get("rating", "")
 

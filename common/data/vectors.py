@@ -16,7 +16,7 @@ _SAMPLE = 50
 
 
 def read_vectors(sheet: Sheet, column: Column, header: str, unknown: list[str]) -> Floats | None:
-    """The column as [items, length] with NaN where unknown, unless its lists are codes or words."""
+    """Read a column as [items, length], with NaN where unknown; None if it holds no vectors."""
     cells = column.to_numpy(object)
     is_sequence = header.strip().endswith(":float_seq")
     is_named = is_sequence or re.fullmatch(_NAMED, plain(header)) is not None
@@ -73,7 +73,7 @@ def _numbers(parts: Any) -> Floats | None:
 
 
 def _are_vectors(sample: list[Floats], is_named: bool) -> bool:
-    """Lists of distinct whole numbers are codes of tags, unless the column is named otherwise."""
+    """Whether lists of numbers are vectors. Distinct whole ones are tags, unless named so."""
     lengths = {len(parts) for parts in sample}
     if not sample or (len(lengths) > 2 and not is_named):
         return False

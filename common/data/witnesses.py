@@ -29,7 +29,7 @@ def second_id(column: Column) -> int | None:
 
 
 def check_heading(sheet: Sheet) -> None:
-    """Note it if one user's rows may have decided where the data starts, or the columns' order."""
+    """Note on a sheet if one user's rows may have decided its start or its columns' order."""
     sheet.guesses += sheet.heading.doubts
     if not sheet.heading.guessed:
         return

@@ -24,7 +24,10 @@ _DESCRIBE = "spell the ids alike, or describe new items with --items"
 
 @dataclass(frozen=True)
 class Expected:
-    """A run's users, items and scale. Each check returns its table in the run's spelling."""
+    """Checks given tables against a run's users, items and scale.
+
+    Each check returns its table with the ids in the run's spelling.
+    """
 
     users: Known
     items: Known
@@ -32,7 +35,7 @@ class Expected:
 
     @classmethod
     def of_test(cls, test: Ratings) -> Self:
-        """What stands in for a run where an outside model's predictions are scored."""
+        """Expect a test's own ids, where an outside model's predictions are scored with no run."""
         return cls(Known("user", test.user_ids, "--test"), Known("item", test.item_ids, "--test"))
 
     def order(
@@ -41,7 +44,7 @@ class Expected:
         return Order(users, items, self.users, self.items, is_named)
 
     def pairs(self, frame: pd.DataFrame, name: str) -> tuple[Texts, Texts]:
-        """The user and the item of each row."""
+        """The user and the item of each row, in the run's spelling."""
         users, items = (
             _matched(frame[known.noun].to_numpy(object), known, name)
             for known in (self.users, self.items)
@@ -49,7 +52,7 @@ class Expected:
         return users, items
 
     def respelled(self, ratings: Ratings, name: str) -> Ratings:
-        """Of two spellings of one pair, the latest wins."""
+        """Spell the ratings' ids as the run does. Of two spellings of a pair, the latest wins."""
         user_ids, users = _merged(ratings.user_ids, ratings.users, self.users, name)
         item_ids, items = _merged(ratings.item_ids, ratings.items, self.items, name)
         same = (len(user_ids), len(item_ids)) == (len(ratings.user_ids), len(ratings.item_ids))
@@ -104,15 +107,16 @@ def _matched(column: Texts, known: Known, name: str) -> Texts:
 
 
 def _merged(ids: Texts, rows: Ints, known: Known, name: str) -> tuple[Texts, Ints]:
-    """Sorted ids in the known spelling, and the rows' places among them."""
+    """The sorted ids in the known spelling, and each row's index among them."""
     matched = known.matched(ids, name)
     if np.array_equal(matched, ids):
         return ids, rows
-    merged, places = np.unique(matched, return_inverse=True)
-    return merged, places[rows]
+    merged, indices = np.unique(matched, return_inverse=True)
+    return merged, indices[rows]
 
 
 def _check_features(table: Items, new: Texts, catalogue: Catalogue) -> None:
+    """Warn where the `new` items' features do not match those that the model was trained on."""
     unmatched = catalogue.encoder.unmatched(table)
     blank = new[positions(new, unmatched.items) >= 0]
     if not catalogue.encoder.width:

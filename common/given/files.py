@@ -19,21 +19,24 @@ from common.given.ids import Known
 from common.given.order import Order
 from common.given.reading import ORDERING, Reading
 
-Table = TypeVar("Table", Ratings, pd.DataFrame)
+Parsed = TypeVar("Parsed", Ratings, pd.DataFrame)
 
 
 def given_ratings(source: Source, name: str, reading: Reading, expected: Expected) -> Ratings:
+    """Read and check a history or a test, which messages call `name`."""
     return expected.ratings(_read(read_ratings, source, name, reading, expected), name)
 
 
 def given_pairs(source: Source, reading: Reading, expected: Expected) -> pd.DataFrame:
-    """Columns user and item, as the file spells them."""
+    """Read the pairs to predict, as columns user and item in the file's own spelling."""
     return _read(read_pairs, source, "--pairs", reading, expected)
 
 
 def given_items(
     source: Source, reading: Reading, expected: Expected, catalogue: Catalogue
 ) -> Items:
+    """Read and check a table of new items, whose columns the model's encoder decides."""
+
     def read(file: Source, options: ReadSettings) -> Items:
         column = options.item_column or _id_column(file, options, expected.items)
         # The model's encoder alone decides which columns count.
@@ -44,7 +47,7 @@ def given_items(
 
 
 def _id_column(source: Source, options: ReadSettings, known: Known) -> str | None:
-    """Of an item table's several id columns, as isbn and book_id, the one that the run uses."""
+    """Choose, of an item table's id columns such as isbn and book_id, the one that the run uses."""
     sheet = read_sheets(source, ITEMS, options)[0]
     names, usual = sheet.heading.names, sheet.heading.roles["item"]
     id_names = {*ITEMS.names["item"].split()} - {*ITEMS.names["title"].split()}
@@ -65,20 +68,22 @@ def _id_column(source: Source, options: ReadSettings, known: Known) -> str | Non
 
 
 def _read(
-    reader: Callable[[Source, ReadSettings], Table],
+    reader: Callable[[Source, ReadSettings], Parsed],
     source: Source,
     name: str,
     reading: Reading,
     expected: Expected,
-) -> Table:
-    def order_of(table: Table) -> Order:
+) -> Parsed:
+    """Read a table and check its columns' order, again without remembered options that misfit."""
+
+    def order_of(table: Parsed) -> Order:
         is_named = cache(lambda: reading.is_named(source))
         if isinstance(table, Ratings):
             return expected.order(table.user_ids, table.item_ids, is_named)
         users, items = (table[role].drop_duplicates().to_numpy(object) for role in ("user", "item"))
         return expected.order(users, items, is_named)
 
-    def again(*forgotten: str) -> Table:
+    def again(*forgotten: str) -> Parsed:
         return _read(reader, source, name, reading.forgetting(*forgotten), expected)
 
     try:

@@ -14,7 +14,7 @@ from common.arrays import Bools, Texts
 from common.data.cells import as_text
 from common.errors import InputError
 
-TELLING = 5
+LEAST_IDS = 5
 """Fewer ids than this may all match, or all be new, by chance."""
 # As a column of floats is written: 101.0 by pandas, 1e+05 by R.
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0+", re.ASCII)
@@ -24,7 +24,10 @@ _PADDING = re.compile(r"[.,]0+$|(?<!\d)0+(?=\d)")
 
 @dataclass(frozen=True)
 class Known:
-    """The distinct `ids` of users or of items, and the name of their `place` for messages."""
+    """The ids of the users or items that a run knows, against which given ids are matched.
+
+    `ids` are distinct. Messages call each a `noun`, and call their source `place`.
+    """
 
     noun: str
     ids: Texts
@@ -34,27 +37,31 @@ class Known:
         return self._index.get_indexer(pd.Index(ids, dtype=object)) >= 0
 
     def respelled(self, ids: Texts) -> Texts:
-        """`ids`, with each unknown whole number spelled as the one known id of that value."""
+        """Respell each unknown whole number, such as 7.0, as the one known id of that value."""
         result = ids.copy()
         if len(self.ids) and (unknown := ~self.has(ids)).any():
             values = pd.Index(_values(ids[unknown]), dtype=object)
-            places = self._by_value.index.get_indexer(values)
-            result[np.flatnonzero(unknown)[places >= 0]] = self._by_value.iloc[places[places >= 0]]
+            indices = self._by_value.index.get_indexer(values)
+            result[np.flatnonzero(unknown)[indices >= 0]] = self._by_value.iloc[
+                indices[indices >= 0]
+            ]
         return result
 
     def matched(self, ids: Texts, name: str, *, strict: bool = False) -> Texts:
-        """Respell distinct `ids`, and speak up about any that only look like known ones.
+        """Respell distinct `ids`, and warn of or refuse any that only look like known ones.
 
         `007` may be another id than `7`, so it is not changed. It is refused where such ids
         outnumber those that match, and there are several or the check is `strict`.
         """
         ids = self.respelled(ids)
         unknown = ids[~self.has(ids)]
-        self._warn_of_twins(unknown, name)
-        if len(self.ids) and (alike := [one for one in unknown if _look(one) in self._by_look]):
+        self._warn_of_two_spellings(unknown, name)
+        if len(self.ids) and (
+            alike := [one for one in unknown if _loose_form(one) in self._by_loose_form]
+        ):
             message = (
                 f"{name} has {self.noun} {alike[0]!r} where {self.place} has "
-                f"{self._by_look[_look(alike[0])]!r}"
+                f"{self._by_loose_form[_loose_form(alike[0])]!r}"
             )
             if len(alike) > 1:
                 message += f", and {len(alike) - 1:,} more like it"
@@ -81,12 +88,12 @@ class Known:
             message = (
                 f"no {self.noun} of {name} is known: {ids[0]!r} is not in {self.place}{theirs}"
             )
-            if remedy and len(ids) >= TELLING:
+            if remedy and len(ids) >= LEAST_IDS:
                 raise InputError(f"{message}; {remedy}")
         warnings.warn(f"{message}; {result}", stacklevel=2)
 
-    def _warn_of_twins(self, unknown: Texts, name: str) -> None:
-        """With no known id to go by, 7 and 7.0 in one column may or may not be the same."""
+    def _warn_of_two_spellings(self, unknown: Texts, name: str) -> None:
+        """Warn of unknown ids such as 7 and 7.0 in one column, which may or may not be the same."""
         floats = [one for one in unknown if "." in one]
         plain = set(unknown).difference(floats) if floats else set()
         if twins := [one for one in floats if _value(one) in plain]:
@@ -106,8 +113,8 @@ class Known:
         return ids[~ids.index.duplicated(keep=False)]
 
     @cached_property
-    def _by_look(self) -> dict[str, str]:
-        return {_look(one): one for one in self.ids}
+    def _by_loose_form(self) -> dict[str, str]:
+        return {_loose_form(one): one for one in self.ids}
 
 
 def asked_ids(user: object) -> Texts:
@@ -142,6 +149,6 @@ def _value(text: str) -> str:
     return text
 
 
-def _look(text: str) -> str:
+def _loose_form(text: str) -> str:
     """An id without its case, its leading zeros and a zero fraction."""
     return text if text.isdigit() and text[0] != "0" else _PADDING.sub("", text).casefold()

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from common.arrays import Texts
 from common.errors import InputError
-from common.given.ids import TELLING, Known
+from common.given.ids import LEAST_IDS, Known
 
 _MOST_OF_THE_CATALOGUE = 0.75
 _SAMPLE = 20_000
@@ -15,10 +15,11 @@ _SAMPLE = 20_000
 
 @dataclass(frozen=True)
 class Order:
-    """The distinct ids that were read as users and as items, beside the known ones.
+    """Judges whether a table's user and item columns are swapped, by the ids that a run knows.
 
-    Users and items are often both numbered from 1, so numbers must match in quantity, and are
-    weaker evidence than a header. `is_named` tells whether a header or an option gave the order.
+    `users` and `items` are the distinct ids as read. Both are often numbered from 1, so numbers
+    must match in quantity, and are weaker evidence than a header. `is_named` tells whether a header
+    or an option gave the order.
     """
 
     users: Texts
@@ -29,7 +30,7 @@ class Order:
 
     @cached_property
     def is_swapped(self) -> bool:
-        if not self._is_telling or self._gain <= 0:
+        if not self._has_evidence or self._gain <= 0:
             return False
         is_clear = self._gain > 0.5 and self._items_as_items < 0.5
         if is_clear and (self._are_words or self._items_as_users >= 0.5):
@@ -37,6 +38,7 @@ class Order:
         return (self._gain > 0.5 or self._users_span_catalogue) and not self.is_named()
 
     def check(self, name: str) -> None:
+        """Refuse a table whose columns are swapped, and warn if they may be."""
         fix = (
             "If it has no header, give the order with --columns, as in item,user,rating or "
             "user,item,rating; else name them with --user-column and --item-column"
@@ -44,7 +46,7 @@ class Order:
         message = f"{name} seems to have its user and item columns swapped: its users are ids of"
         if self.is_swapped:
             raise InputError(f"{message} items in {self.known_items.place}. {fix}")
-        if self._is_telling and self._gain >= 0 and self._is_doubtful():
+        if self._has_evidence and self._gain >= 0 and self._is_doubtful():
             warnings.warn(f"{message} items too. {fix}", stacklevel=2)
 
     def _is_doubtful(self) -> bool:
@@ -74,8 +76,8 @@ class Order:
         return not any(one[:1].isdigit() for one in self.users)
 
     @property
-    def _is_telling(self) -> bool:
-        return self._users_as_items >= 0.5 and (len(self.users) >= TELLING or self._are_words)
+    def _has_evidence(self) -> bool:
+        return self._users_as_items >= 0.5 and (len(self.users) >= LEAST_IDS or self._are_words)
 
     @property
     def _users_span_catalogue(self) -> bool:
@@ -87,5 +89,6 @@ class Order:
 
 
 def _share(ids: Texts, known: Known) -> float:
+    """The share of `ids` that are known, from a sample of them."""
     ids = ids[:: len(ids) // _SAMPLE + 1]
     return float(known.has(known.respelled(ids)).mean())

@@ -25,7 +25,7 @@ _NAMES = (
 _KIND = replace(PREDICTIONS, names=PREDICTIONS.names | {"prediction": _NAMES})
 # Names that the true ratings go by as well.
 _UNCLEAR = ("score", "rating")
-_BYSTANDERS = re.compile(
+_OTHER_COLUMNS = re.compile(
     "|".join(
         [*RATINGS.names["time"].split(), r"|unnamed\d+|column\d+|id|index|rank|scenario|title"]
     )
@@ -33,7 +33,7 @@ _BYSTANDERS = re.compile(
 
 
 def given_predictions(source: Source, test: Ratings, options: ReadSettings) -> Floats:
-    """The prediction for each rating of `test`."""
+    """Read and check the prediction for each rating of `test`, in the test's order."""
     assert test.values is not None
     sheet, *others = read_sheets(source, _KIND, options)
     if others:
@@ -60,7 +60,7 @@ def _require_one_candidate(heading: Heading) -> None:
     others = [
         name.strip()
         for at, name in enumerate(heading.names)
-        if at not in heading.roles.values() and not _BYSTANDERS.fullmatch(plain(name))
+        if at not in heading.roles.values() and not _OTHER_COLUMNS.fullmatch(plain(name))
     ]
     if plain(column) == "score":  # Beside the true ratings, a score is the model's.
         others = [name for name in others if plain(name) not in RATINGS.names["rating"].split()]
@@ -72,6 +72,7 @@ def _require_one_candidate(heading: Heading) -> None:
 
 
 def _joined(sheet: Sheet, test: Ratings, options: ReadSettings) -> Floats:
+    """Join the sheet's predictions to the test's pairs, and refuse clashing or missing ones."""
     expected = Expected.of_test(test)
     users, items = (read_id_column(sheet, role) for role in ("user", "item"))
     values = read_finite(sheet, "prediction", options)

@@ -11,7 +11,7 @@ from common.data.reader import Source, read_sheets
 from common.data.sheet import Heading
 from common.errors import InputError
 
-Table = TypeVar("Table")
+Parsed = TypeVar("Parsed")
 ORDERING = ("columns", "user_column", "item_column")
 # These describe the training file alone. A later file's scale is checked against the model's, and
 # the training file's encoding could garble a later one in UTF-8 without an error.
@@ -20,14 +20,14 @@ _NOT_REUSED = ("scale", "implicit", "encoding", "reader_version")
 
 @dataclass(frozen=True)
 class Reading:
-    """The user's `options`, which win over those that the run `remembers`."""
+    """Reads a later file under the user's `options`, and else those that the run `remembers`."""
 
     options: ReadSettings
     remembers: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, options: Mapping[str, Any], stored: Mapping[str, Any]) -> Self:
-        """From the user's options and a run's stored settings."""
+        """Combine the user's options with the run's stored settings that suit later files."""
         own = ReadSettings.build(options)
         reused = ReadSettings.model_fields.keys() - {*_NOT_REUSED, *own.given()}
         if "," not in str(stored.get("columns")):  # Not an order of columns, but a layout.
@@ -37,8 +37,11 @@ class Reading:
     def forgetting(self, *keys: str) -> Self:
         return replace(self, remembers={k: v for k, v in self.remembers.items() if k not in keys})
 
-    def read(self, reader: Callable[[Source, ReadSettings], Table], source: Source) -> Table:
-        """The run's date format is used only for a file that is refused without it."""
+    def read(self, reader: Callable[[Source, ReadSettings], Parsed], source: Source) -> Parsed:
+        """Call `reader` on `source` with the combined options.
+
+        The run's date format is used only for a file that is refused without it.
+        """
         values = {**self.remembers, **self.options.given()}
         if "date_format" in self.remembers:
             with suppress(InputError):

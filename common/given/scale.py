@@ -1,4 +1,4 @@
-"""Telling that ratings or predictions are on another scale."""
+"""Detecting ratings or predictions that are on another scale than expected."""
 
 import warnings
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from common.data.histories import Scale
 from common.errors import InputError
 
 _CONVERT = "convert the ratings, or train on their scale"
-_TELLING = 8
+_LEAST_RATINGS = 8
 """Fewer ratings than this may all be low by chance."""
 
 
 @dataclass(frozen=True)
 class RunScale:
-    """A run's scale, which was `declared` or else read off its training ratings.
+    """Checks later ratings against a run's scale, which was `declared` or read off its ratings.
 
     `stated` is the scale that the user gives for later files. `median` is that of the training
     ratings, where they are at hand.
@@ -28,6 +28,7 @@ class RunScale:
     median: float | None = None
 
     def check(self, values: Floats, name: str) -> None:
+        """Refuse ratings that are clearly on another scale, and warn of doubtful ones."""
         if self.stated:  # The reader has held the ratings to it.
             self._check_stated(*self.stated)
             return
@@ -37,7 +38,7 @@ class RunScale:
         if least < self.scale.low:
             self._check_beyond(least, self.scale.low, name)
         is_low = most <= self.scale.high / 2 and (self.median is None or most <= self.median)
-        if is_low and len(values) >= _TELLING and self.scale.high >= 3:
+        if is_low and len(values) >= _LEAST_RATINGS and self.scale.high >= 3:
             self._check_smaller(np.unique(values), name)
 
     def __str__(self) -> str:
@@ -81,7 +82,10 @@ class RunScale:
 
 
 def check_predicted_scale(predictions: Floats, truth: Floats) -> None:
-    """A poor model still predicts about the right mean, and mostly within the ratings' range."""
+    """Refuse or warn of predictions that seem to be on another scale than the `truth`.
+
+    A poor model still predicts about the right mean, and mostly within the ratings' range.
+    """
     low, high = truth.min(), truth.max()
     gap = abs(predictions.mean() - truth.mean()) / (max(abs(low), abs(high)) or 1)
     is_outside = np.mean((predictions < low) | (predictions > high)) > 0.5
@@ -90,8 +94,8 @@ def check_predicted_scale(predictions: Floats, truth: Floats) -> None:
         f"{predictions.max():g} with a mean of {predictions.mean():.3g}, and --test from {low:g} "
         f"to {high:g} with a mean of {truth.mean():.3g}"
     )
-    if len(truth) >= _TELLING and gap > 1 / 3 and is_outside and low < high:
+    if len(truth) >= _LEAST_RATINGS and gap > 1 / 3 and is_outside and low < high:
         raise InputError(f"{message}; convert the predictions to the test's scale")
     is_narrow = predictions.min() >= 0 and predictions.max() <= 1 and high >= 3
-    if is_narrow or (gap > 1 / 4 and (is_outside or len(truth) >= _TELLING)):
+    if is_narrow or (gap > 1 / 4 and (is_outside or len(truth) >= _LEAST_RATINGS)):
         warnings.warn(message, stacklevel=2)

@@ -47,29 +47,29 @@ class Given:
         self.devices = Devices(release, ratings, table, trust)
 
     def pairs(self, source: Source) -> tuple[pd.DataFrame, Texts, Texts]:
-        """The pairs as they were given, and their users and items in the run's spelling."""
+        """Read the pairs to predict: as given, and as users and items in the run's spelling."""
         frame = given_pairs(source, self._reading, self._expected)
         users, items = self._expected.pairs(frame, "--pairs")
         self._expected.items.report(pd.unique(items), "--pairs", FEATURELESS)
-        self._report_strangers(pd.unique(users), "--pairs")
+        self._warn_of_no_history(pd.unique(users), "--pairs")
         return frame, users, items
 
     def test(self, source: Source) -> tuple[Ratings, int]:
-        """The ratings to score, and how many were left out for being in the history."""
+        """Read the ratings to score, and count those left out for being in the history."""
         test = given_ratings(source, "--test", self._reading, self._expected)
-        self._report_strangers(test.user_ids, "--test")
+        self._warn_of_no_history(test.user_ids, "--test")
         history = self.devices.history
         return (test, 0) if history is None else without_seen(test, history, "--history")
 
     def users(self, user: object) -> Texts:
-        """Those to recommend for: the ones named, or everyone in the history, or anybody."""
+        """The users to recommend for: those named, else all in the history, else one new user."""
         if user is not None:
             asked = self._expected.users.matched(asked_ids(user), "--user", strict=True)
         elif self.devices.history is not None:
             return self.devices.history.user_ids
         else:
             asked = np.array([""], dtype=object)
-        self._report_strangers(asked := pd.unique(asked), "--user")
+        self._warn_of_no_history(asked := pd.unique(asked), "--user")
         return asked
 
     def _items(self, source: Source) -> Items:
@@ -94,7 +94,7 @@ class Given:
         warnings.warn("the model uses no trust edges, so --social changes nothing", stacklevel=2)
         return None
 
-    def _report_strangers(self, users: Texts, name: str) -> None:
+    def _warn_of_no_history(self, users: Texts, name: str) -> None:
         if (history := self.devices.history) is None:
             message = "no --history was given, or it is empty, so the results are not personal"
             warnings.warn(message, stacklevel=2)
