@@ -109,7 +109,7 @@ class DeployedHost(GuardedHost):
 
 
 def _checked_size(request: Request, arrays: Arrays, data: NodeData, policy: Policy) -> int:
-    """The length of one user's update, once the arrays are known to fit the model."""
+    """Check the request's arrays against the model and the limits, and return an upload's length."""
     plan, model, users = request.plan, build_model(request.model), arrays["users"]
     layout = Layout.of(model, data.features, plan.users)
     algorithm = algorithm_of(plan, model, layout)
@@ -134,11 +134,12 @@ def _rehearse(data: NodeData, request: Request, arrays: Arrays, device: torch.de
     list(Cohort(made_up, request, arrays | {"users": user.astype(np.int64)}, device).updates())
 
 
-def _charge(ledger: Ledger, held: Holdings, request: Request, run: str, places: Ints) -> None:
+def _charge(ledger: Ledger, held: Holdings, request: Request, run: str, indices: Ints) -> None:
+    """Charge the round to the users at these `indices` of the roster, or refuse it."""
     budget = request.plan.budget
     secret = budget.trust.samples_secretly
     # Secret sampling lowers epsilon only if those who were not sampled pay it too.
-    users = held.roster if secret else held.roster[places]
+    users = held.roster if secret else held.roster[indices]
     name = f"{Path(budget.privacy).name}, noise {budget.noise_multiplier!r}"
     name += f", sample rate {budget.sample_rate!r}" if secret else ""
     charge = Charge(run, name, budget.epsilon(), budget.delta, budget.steps)

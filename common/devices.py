@@ -72,6 +72,7 @@ class Devices:
         return Snapshot(model, self.release.parameters, catalogue.features)
 
     def _histories(self, users: Texts, catalogue: Catalogue) -> Histories:
+        """The histories of `users`, in the indices of `catalogue` and in model units."""
         roster, history = self.release.roster, self.history
         in_roster, edges = positions(users, roster), edge_indices(self.trust, users, roster)
         if history is None or history.values is None:

@@ -122,6 +122,7 @@ class Trainer:
         self.curve = [(epoch, score) for epoch, score in header["curve"]]
 
     def _state(self) -> dict[str, Tensor]:
+        """Every tensor that a checkpoint holds, under its stored name."""
         groups = {
             "weight": self._weights,
             "best": self._best,

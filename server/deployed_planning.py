@@ -29,6 +29,8 @@ _FILE = "deployed.json"
 
 
 class DeployedFolder(RunFolder):
+    """The run folder of a deployment's operator."""
+
     COMMAND = "deploy"
 
 
@@ -50,7 +52,7 @@ def prepare(folder: Path, given: TrainConfig) -> RunFolder:
 
 
 def prepared(run: RunFolder) -> tuple[TrainConfig, SafePlan, dict[str, Any]]:
-    """A run's settings as they act, its plan, and its `name` and `nodes`."""
+    """Read back a run's settings as they act, its plan, and its `name` and `nodes`."""
     stored = read_json(run.private / _FILE)
     settings = TrainConfig.build(run.settings()).model_copy(update=stored.get("idle", {}))
     return deployable(settings), SafePlan(**stored["plan"]), stored
@@ -98,6 +100,7 @@ def deployable(settings: TrainConfig) -> TrainConfig:
 
 
 def _plan(settings: TrainConfig, features: Floats, users: int, seed: int) -> SafePlan:
+    """Make the privacy plan, with at most `MOST_DEFAULT_ROUNDS` rounds unless the user chose."""
     delta = chosen_delta(settings.delta, users, declared=True)
     settings = deployable(settings).model_copy(update={"delta": delta})
     sizes = (users, len(features), Layout.of(build_model(settings), features, users).size, seed)

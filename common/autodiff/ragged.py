@@ -74,6 +74,8 @@ def with_backward(given: Tensor, forward: Map, backward: Map) -> Tensor:
 
 
 class _WithBackward(torch.autograd.Function):
+    """The autograd function behind `with_backward`."""
+
     @staticmethod
     def forward(ctx: Any, given: Tensor, forward: Map, backward: Map) -> Tensor:
         ctx.backward_map = backward

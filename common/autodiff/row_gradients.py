@@ -49,6 +49,7 @@ class LowRankGradient(RowGradient):
         self._vectors = torch.stack([vector[:, first:] for vector in vectors], dim=1)
 
     def rows(self, kept: Tensor | float = 1.0) -> Tensor:
+        """Multiply the terms out to [N, columns], with each row scaled by `kept`."""
         owners, (users, rank, _) = self._lists.users.owners, self._vectors.shape
         terms = torch.arange(users * rank, dtype=torch.int32, device=owners.device)
         return weighted_sums(

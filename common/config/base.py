@@ -44,6 +44,7 @@ class Settings(BaseModel):
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
+        """Word one of pydantic's validation errors in terms of the user's option."""
         reason: str = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
             return reason

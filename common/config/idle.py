@@ -140,7 +140,7 @@ def idle_settings(run: Training) -> dict[str, str]:
 def acting(
     settings: TrainConfig, plan: Plan | None = None, *, has_features: bool = True
 ) -> TrainConfig:
-    """The settings with each idle one back at its default, and named in a warning.
+    """Put each idle setting back to its default, and name it in a warning.
 
     A seeded run's noise is keyed by its settings, so an idle one would otherwise seem to act.
     """

@@ -8,6 +8,8 @@ from common.config.base import Settings
 
 
 class ModelSettings(Settings):
+    """Which rating model is used, and how it adapts to a user."""
+
     method: str = "metafrs"
     """Federated: metafrs, fedmf, fedgnn, or your own FILE.py. References: lightgcn, ngcf, multvae,
     biases, on-device, user-mean."""

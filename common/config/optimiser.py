@@ -8,7 +8,7 @@ from common.config.base import Settings
 
 
 class OptimiserSettings(Settings):
-    """The server's step under trains=all."""
+    """How the server steps under trains=all, and when it stops."""
 
     optimiser: Literal["adam", "sgd"] = "adam"
     """How the server steps."""

@@ -13,7 +13,7 @@ DEFAULT_EPSILON = 8.0
 
 
 class BudgetSettings(Settings):
-    """What accounting needs."""
+    """The settings that accounting needs: the mechanism, its budget and how often it runs."""
 
     privacy: str = "laplace"
     """laplace, gaussian, privunit, response, central, paper, none, or your own FILE.py."""
@@ -61,6 +61,8 @@ class BudgetSettings(Settings):
 
 
 class PrivacySettings(BudgetSettings):
+    """The budget, with what a user uploads and how it is clipped."""
+
     clip: float | None = Field(None, ge=1e-12, le=1e12)
     """Largest norm of an upload. Default: 1, or under paper 0.4 for each coordinate."""
     adaptive_clip: bool = False

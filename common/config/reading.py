@@ -14,7 +14,7 @@ _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
 
 
 class ReadSettings(Settings):
-    """Shared by every command that reads data, and applied to all of its files."""
+    """How data files are read. Every command that reads data applies these to all its files."""
 
     encoding: str | None = None
     """Text encoding of files whose layout declares none. Default: UTF-8."""

@@ -21,6 +21,8 @@ class StudySettings(Settings):
 
 
 class SweepSettings(StudySettings):
+    """A sweep's study, with where it is kept and what it runs on."""
+
     out: str
     """Folder of the sweep. The same command continues a sweep that was cut short."""
     resume: bool = False

@@ -54,6 +54,8 @@ class DataSettings(ReadSettings):
 
 
 class TrainConfig(EngineSettings, OptimiserSettings, PrivacySettings, ModelSettings, DataSettings):
+    """A training run's data, model, privacy, optimiser and engine, as one flat set of options."""
+
     preset: Literal["default", "paper"] = "default"
     """paper takes the published settings wherever you give none."""
     out: str | None = None

@@ -102,6 +102,8 @@ class DomainSettings(Settings):
 
 
 class FeaturesConfig(DomainSettings, ReadSettings):
+    """All the settings of a source's release of interaction features."""
+
     data: str = "demo-source"
     """The source's interactions: a known name, a file, a folder or an archive."""
     out: str | None = None
@@ -117,6 +119,8 @@ class FeaturesConfig(DomainSettings, ReadSettings):
 
 
 class TransferConfig(DomainSettings, ReadSettings, EngineSettings):
+    """All the settings of `coldframe transfer`."""
+
     target: str | None = None
     """The target's interactions. Default: demo-target, with demo-source as its source."""
     source: str | None = None

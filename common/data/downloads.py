@@ -89,6 +89,7 @@ def resolve(source: str | Path) -> Path:
 
 
 def _fetch(download: Download, file_name: str) -> Path:
+    """Download a file into the cache, unless it is there, and verify its checksum."""
     import pooch
 
     cache = Path(os.environ.get("COLDFRAME_CACHE") or pooch.os_cache("coldframe")).expanduser()

@@ -131,6 +131,7 @@ def _read_text(file: File, kind: Kind, options: ReadSettings, layout: FileLayout
 
 
 def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
+    """Read the wanted columns of a Parquet file, once its metadata is within the limits."""
     import pyarrow.parquet
 
     name = str(file)

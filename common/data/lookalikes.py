@@ -100,6 +100,7 @@ def _values(row: Row, order: list[str], options: ReadSettings) -> list[bool]:
 
 
 def _may_be_matrix_row(row: Row, options: ReadSettings) -> bool:
+    """Whether a line could be a user's row of the matrix that --columns declares."""
     lead = options.matrix_lead() or []
     cells = [cell for cell in row[len(lead) :] if not re.fullmatch(EMPTY, cell)]
     if "user" not in lead or len(row) <= len(lead) or not row[lead.index("user")].strip():

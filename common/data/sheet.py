@@ -66,6 +66,7 @@ class Sheet:
     source: File | pd.DataFrame | None = None
 
     def __post_init__(self, cells: pd.DataFrame) -> None:
+        """Drop the blank rows, and refuse a table that has no others."""
         rows = np.flatnonzero(is_blank(cells.iloc[:, 0]))
         if len(rows):
             for _, column in cells.items():

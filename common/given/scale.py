@@ -56,6 +56,7 @@ class RunScale:
             raise InputError(f"--scale {low:g}:{high:g} is not the model's {self}: {_CONVERT}")
 
     def _check_beyond(self, value: float, end: float, name: str) -> None:
+        """Refuse a rating past the scale's `end`, or warn if it is near an undeclared one."""
         message = f"{name} has a rating of {value:g}, but the model was trained on a {self}"
         is_near = self._is_near(value, end)
         if is_near and not self.declared:
@@ -68,6 +69,7 @@ class RunScale:
         )
 
     def _check_smaller(self, distinct: Floats, name: str) -> None:
+        """Warn of ratings that fill only the low end of the scale, and refuse those in 0 to 1."""
         message = (
             f"{name} has ratings only from {distinct[0]:g} to {distinct[-1]:g}, but the model was "
             f"trained on a {self}. If they are on a smaller scale, convert them"

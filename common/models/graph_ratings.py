@@ -109,6 +109,7 @@ class RatingLightGCN(Centralised):
 
     @torch.no_grad()
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
+        """Train the network, and then fit the fold-in and the feature encoder to its embeddings."""
         network = self.network(histories, features, self.settings.dim)
         network.fit(self.settings)
         heads, rows = (part.double().numpy() for part in network.heads_and_rows())

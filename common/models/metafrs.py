@@ -73,6 +73,7 @@ class MetaFRS(Recommender):
         return weights
 
     def adapt(self, weights: Weights, graphs: Subgraphs) -> Adapted:
+        """Propose and adapt each user's output layer, and add the read-out to its scores."""
         if self.settings.adaptation == "gradient":
             weights = self._descend(weights, graphs)
         head = prior = self._aggregate(weights, graphs)

@@ -73,6 +73,7 @@ class _Autoencoder(Network):
             yield loss / (_HIDDEN_SHARE * len(batch)) + self._penalty(l2) / len(users)
 
     def _loss(self, histories: Histories, generator: np.random.Generator) -> Tensor:
+        """A batch's squared error on its hidden ratings, plus the weighted KL divergence."""
         weights = dict(self.weights)
         rows = pad(weights[ITEM_TABLE] + self.features @ weights[ENCODER], (1, 0), value=1.0)
         owners = np.repeat(np.arange(len(histories)), histories.sizes)

@@ -49,6 +49,7 @@ class Biases(UserMean):
     item_penalty = 4.0
 
     def fit(self, parameters: dict[str, Floats], histories: Histories, features: Floats) -> None:
+        """Fit the mean, and then the user and item biases by alternating least squares."""
         items, sizes = histories.rated.members, histories.sizes
         owners = np.repeat(np.arange(len(histories)), sizes)
         parameters["mean"][:] = histories.ratings.mean(dtype=np.float64)
