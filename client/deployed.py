@@ -109,7 +109,7 @@ class DeployedHost(GuardedHost):
 
 
 def _checked_size(request: Request, arrays: Arrays, data: NodeData, policy: Policy) -> int:
-    """Check the request's arrays against the model and the limits, and return an upload's length."""
+    """Check a request's arrays against the model and limits, and return an upload's length."""
     plan, model, users = request.plan, build_model(request.model), arrays["users"]
     layout = Layout.of(model, data.features, plan.users)
     algorithm = algorithm_of(plan, model, layout)

@@ -15,8 +15,8 @@ from coldframe.options import ReadOptions
 from common.consent import require_allowed
 from common.data.reader import Source
 from common.errors import InputError
-from common.given.reading import Reading
-from common.given.serving import Given
+from common.given.device_inputs import DeviceInputs
+from common.given.reading import ReadContext
 from common.metrics import LEFT_OUT, Metrics, score
 from common.privacy.statement import Statement
 from common.release import MODEL_FILE, Release
@@ -212,17 +212,17 @@ class Run:
         items: Source | None,
         social: Source | None,
         options: Mapping[str, Any],
-    ) -> Given:
+    ) -> DeviceInputs:
         require_allowed(self._release.settings.method)  # Before any long read.
         folder = self.path.parent if RunFolder(self.path.parent).release == self.path else self.path
-        return Given(self._release, reading_of(folder, options), history, items, social)
+        return DeviceInputs(self._release, reading_of(folder, options), history, items, social)
 
 
-def reading_of(folder: Path, options: Mapping[str, Any]) -> Reading:
+def reading_of(folder: Path, options: Mapping[str, Any]) -> ReadContext:
     """Lay the user's reading options over the run's own, if its private folder can be read."""
     run = RunFolder(folder)
     is_open = os.access(run.private, os.R_OK | os.X_OK) and run.begun
-    return Reading.of(dict(options), run.settings() if is_open else {})
+    return ReadContext.of(dict(options), run.settings() if is_open else {})
 
 
 def shown(result: object, path: Path, facts: list[str]) -> str:

@@ -17,8 +17,8 @@ from common.config.reading import ReadSettings
 from common.config.train import DataSettings, TrainConfig
 from common.data.reader import Source
 from common.errors import InputError
-from common.given.reading import Reading
-from common.given.serving import Given
+from common.given.device_inputs import DeviceInputs
+from common.given.reading import ReadContext
 from common.privacy.trust import trust_model
 from common.release import Release
 from common.storage import writing
@@ -149,8 +149,8 @@ class _InMemory(Run):
         items: Source | None,
         social: Source | None,
         options: Mapping[str, Any],
-    ) -> Given:
-        return Given(self._release, Reading.of(options, {}), history, items, social)
+    ) -> DeviceInputs:
+        return DeviceInputs(self._release, ReadContext.of(options, {}), history, items, social)
 
     def __repr__(self) -> str:
         return f"<model in memory, {self.privacy.headline()}>"

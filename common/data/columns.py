@@ -28,7 +28,7 @@ _TIME = (
 
 
 @dataclass(frozen=True)
-class Kind:
+class TableKind:
     """What a table is read as, such as ratings or items: the roles of its columns.
 
     `names` gives each role's usual names, in the order of a table with no header; the first
@@ -46,7 +46,7 @@ class Kind:
         return {"user", "item"} <= self.names.keys()
 
 
-RATINGS = Kind(
+RATINGS = TableKind(
     "ratings",
     {
         "user": _USER,
@@ -57,13 +57,13 @@ RATINGS = Kind(
     },
 )
 DATA = replace(RATINGS, main=True)
-PAIRS = Kind("pairs", {role: RATINGS.names[role] for role in ("user", "item")})
-PREDICTIONS = Kind(
+PAIRS = TableKind("pairs", {role: RATINGS.names[role] for role in ("user", "item")})
+PREDICTIONS = TableKind(
     "predictions",
     PAIRS.names | {"prediction": "prediction predicted predictedrating pred est score rating"},
     required=3,
 )
-ITEMS = Kind(
+ITEMS = TableKind(
     "items",
     {
         "item": _ITEM.replace(" sku ", " sku id ") + " title",
@@ -72,8 +72,8 @@ ITEMS = Kind(
     },
     required=1,
 )
-USERS = Kind("users", {"user": _USER.replace(" clientid ", " clientid id ")}, required=1)
-TRUST = Kind(
+USERS = TableKind("users", {"user": _USER.replace(" clientid ", " clientid id ")}, required=1)
+TRUST = TableKind(
     "trust edges",
     {
         "truster": "truster trusterid trustor trustorid source sourceid sourceuserid src from "
@@ -122,7 +122,7 @@ def is_title(row: Row) -> bool:
     return is_comment or (len(cells) == 1 and not is_number(cells[0]))
 
 
-def match_names(header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
+def match_names(header: Row, kind: TableKind, options: ReadSettings) -> dict[str, int]:
     """The position of each role that `header` names."""
     names = [plain(name) for name in header]
     chosen = {role: _chosen(role, options) for role in kind.names}
@@ -135,12 +135,12 @@ def match_names(header: Row, kind: Kind, options: ReadSettings) -> dict[str, int
     return found
 
 
-def names_required(header: Row, kind: Kind, options: ReadSettings) -> bool:
+def names_required(header: Row, kind: TableKind, options: ReadSettings) -> bool:
     """Whether `header` names every column that must be there."""
     return match_names(header, kind, options).keys() >= {*list(kind.names)[: kind.required]}
 
 
-def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int | None:
+def find_header(rows: Sequence[Row], kind: TableKind, options: ReadSettings) -> int | None:
     """Find the row that names most of the columns, above the first row of data."""
     shapes = [list(map(shape_of, row)) for row in rows[:HEADER_SEARCH_ROWS]]
     best, most = None, 0
@@ -156,7 +156,9 @@ def find_header(rows: Sequence[Row], kind: Kind, options: ReadSettings) -> int |
     return best
 
 
-def roles_by_name(place: str, header: Row, kind: Kind, options: ReadSettings) -> dict[str, int]:
+def roles_by_name(
+    place: str, header: Row, kind: TableKind, options: ReadSettings
+) -> dict[str, int]:
     """The position of each role in `header`. Refuses a missing or repeated column."""
     found = match_names(header, kind, options)
     names = [plain(name) for name in header]

@@ -12,7 +12,7 @@ from common.data import netflix
 from common.data.columns import (
     ITEMS,
     PREDICTIONS,
-    Kind,
+    TableKind,
     find_header,
     names_required,
 )
@@ -33,7 +33,7 @@ _OR_LISTS = " (or --columns lists, if each line holds a user and that user's ite
 
 
 def read_delimited(
-    file: File, encoding: str, kind: Kind, options: ReadSettings, layout: FileLayout
+    file: File, encoding: str, kind: TableKind, options: ReadSettings, layout: FileLayout
 ) -> Sheet:
     """Read delimited text, after telling a table from lists and from Netflix's files."""
     name, blocks = str(file), read_blocks(file, encoding)
@@ -71,12 +71,14 @@ def read_delimited(
     return sheet
 
 
-def sample_rows(name: str, lines: list[str], kind: Kind, options: ReadSettings) -> list[list[str]]:
+def sample_rows(
+    name: str, lines: list[str], kind: TableKind, options: ReadSettings
+) -> list[list[str]]:
     """Split a file's first lines into fields."""
     return Splitter(name, find_separator(lines, kind, options), FileLayout()).sample(lines)
 
 
-def _uncommented(rows: list[list[str]], kind: Kind, options: ReadSettings) -> list[list[str]]:
+def _uncommented(rows: list[list[str]], kind: TableKind, options: ReadSettings) -> list[list[str]]:
     """Make a header of a comment that names the columns, as NumPy writes one."""
     start = next((at for at, row in enumerate(rows) if row and row[0][:1] not in ("#", "%")), 0)
     for at, row in enumerate(rows[:start]):

@@ -13,7 +13,7 @@ from common.config.reading import ReadSettings
 from common.data import limits
 from common.data.columns import (
     HEADER_SEARCH_ROWS,
-    Kind,
+    TableKind,
     find_header,
     match_names,
     names_required,
@@ -36,7 +36,7 @@ _JSON_TEXT = (".json", ".jsonl", ".ndjson")
 _UNREAD = (".xls", ".ods", ".mat", ".npz", ".npy", ".pkl", ".7z", ".rar")
 
 
-def read_file(file: File, kind: Kind, options: ReadSettings, layout: FileLayout) -> Sheet:
+def read_file(file: File, kind: TableKind, options: ReadSettings, layout: FileLayout) -> Sheet:
     """Read a file as a sheet, in the format that its name or its first bytes show."""
     if file.name.endswith(_PARQUET):
         sheet = _read_parquet(file, kind, options)
@@ -57,7 +57,7 @@ def is_table_format(file: File) -> bool:
     return file.name.endswith((*_PARQUET, *_WORKBOOK, *_JSON_TEXT, *_UNREAD))
 
 
-def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
+def read_frame(frame: pd.DataFrame, kind: TableKind, options: ReadSettings) -> Sheet:
     """Read a pandas frame as a sheet. A named index counts as columns."""
     name, given = f"the frame of {kind.noun}", frame
     limits.check_rows(name, len(frame))
@@ -75,7 +75,7 @@ def read_frame(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> Sheet:
     return _in_rows(sheet, given, options)
 
 
-def _is_matrix_over_its_index(frame: pd.DataFrame, kind: Kind, options: ReadSettings) -> bool:
+def _is_matrix_over_its_index(frame: pd.DataFrame, kind: TableKind, options: ReadSettings) -> bool:
     """Whether every column of a frame is an item's, so that its index holds the users."""
     names = [str(label) for label in frame.columns]
     if not kind.has_pairs or frame.index.nlevels > 1 or match_names(names, kind, options):
@@ -94,7 +94,9 @@ def _in_rows(sheet: Sheet, source: File | pd.DataFrame, options: ReadSettings) -
     return sheet
 
 
-def _named_heading(name: str, head: pd.DataFrame, kind: Kind, options: ReadSettings) -> Heading:
+def _named_heading(
+    name: str, head: pd.DataFrame, kind: TableKind, options: ReadSettings
+) -> Heading:
     """The heading of a format whose columns always have labels, if only 0, 1, 2."""
     names = [str(label) for label in head.columns]
     limits.check_columns(name, len(names))
@@ -115,7 +117,7 @@ def _as_rows(frame: pd.DataFrame) -> list[list[str]]:
     return [list(row) for row in frame.astype("str").fillna("").to_numpy()]
 
 
-def _read_text(file: File, kind: Kind, options: ReadSettings, layout: FileLayout) -> Sheet:
+def _read_text(file: File, kind: TableKind, options: ReadSettings, layout: FileLayout) -> Sheet:
     """Read a text file as MatrixMarket, JSON or delimited text, by how it begins."""
     encoding = layout.encoding or options.encoding or "UTF-8"
     check_limits(file)
@@ -130,7 +132,7 @@ def _read_text(file: File, kind: Kind, options: ReadSettings, layout: FileLayout
     return read_records(str(file), read_blocks(file, encoding), opening[:1] == b"[", kind, options)
 
 
-def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
+def _read_parquet(file: File, kind: TableKind, options: ReadSettings) -> Sheet:
     """Read the wanted columns of a Parquet file, once its metadata is within the limits."""
     import pyarrow.parquet
 
@@ -154,7 +156,7 @@ def _read_parquet(file: File, kind: Kind, options: ReadSettings) -> Sheet:
     return Sheet(name, "Parquet", heading, cells.set_axis(wanted, axis=1), "row")
 
 
-def _read_workbook(file: File, kind: Kind, options: ReadSettings) -> Sheet:
+def _read_workbook(file: File, kind: TableKind, options: ReadSettings) -> Sheet:
     """Read the worksheet whose header names most of the columns, or else the first."""
     import openpyxl
 

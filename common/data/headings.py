@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from common.config.reading import ReadSettings
 from common.data import columns, limits, unnamed
-from common.data.columns import Kind, Row
+from common.data.columns import Row, TableKind
 from common.data.layouts import FileLayout
 from common.data.lookalikes import doubts
 from common.data.matrix import matrix_heading
@@ -14,7 +14,7 @@ from common.errors import InputError
 
 
 def find_heading(
-    name: str, rows: Sequence[Row], kind: Kind, options: ReadSettings, layout: FileLayout
+    name: str, rows: Sequence[Row], kind: TableKind, options: ReadSettings, layout: FileLayout
 ) -> Heading:
     """Work out the columns from a table's first rows. `name` ends with the word for a row."""
     heading = _likeliest(name, rows, kind, options, layout)
@@ -22,7 +22,7 @@ def find_heading(
 
 
 def _likeliest(
-    name: str, rows: Sequence[Row], kind: Kind, options: ReadSettings, layout: FileLayout
+    name: str, rows: Sequence[Row], kind: TableKind, options: ReadSettings, layout: FileLayout
 ) -> Heading:
     """The heading of a matrix, or else of a header row, or else of columns by position."""
     filled = [at for at, row in enumerate(rows) if any(map(str.strip, row))]

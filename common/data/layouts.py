@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common.data.columns import ITEMS, TRUST, USERS, Kind
+from common.data.columns import ITEMS, TRUST, USERS, TableKind
 from common.data.files import File, first_line, is_collection, list_files, on_disk, single_file
 from common.errors import InputError
 
@@ -71,7 +71,7 @@ _PART = rf"(.*\.)?(train|valid|test){_ENDING}|{_NETFLIX_PART}"
 _DATA_FILE = rf"u\.(data|item)|(?!readme|license|\.|~\$).*{_ENDING}"
 
 
-def locate(path: Path, kind: Kind) -> list[tuple[File, FileLayout]]:
+def locate(path: Path, kind: TableKind) -> list[tuple[File, FileLayout]]:
     """Find the file at `path`, or those in a folder or archive that together hold `kind`."""
     if not is_collection(path):
         beside = [on_disk(other) for other in path.parent.glob("*.[dc][as][tv]") if other.is_file()]
@@ -89,7 +89,7 @@ def locate(path: Path, kind: Kind) -> list[tuple[File, FileLayout]]:
     return [(file, _layout(file, beside)) for file in found]
 
 
-def brings(path: Path, kind: Kind, rated: Sequence[File]) -> bool:
+def brings(path: Path, kind: TableKind, rated: Sequence[File]) -> bool:
     """Whether a folder or archive has, besides `rated`, a file named as those of `kind` are."""
     found = _matching(_data_files(path), kind) if is_collection(path) else []
     return len(found) == 1 and all(found[0].path != file.path for file in rated)
@@ -111,7 +111,7 @@ def _data_files(path: Path) -> list[File]:
     return files + lower
 
 
-def _matching(files: list[File], kind: Kind) -> list[File]:
+def _matching(files: list[File], kind: TableKind) -> list[File]:
     for pattern in _FILES.get(kind.noun, _RATINGS_FILES):
         if found := [file for file in files if re.fullmatch(pattern, file.name)]:
             return found

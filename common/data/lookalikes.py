@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from common.config.reading import ReadSettings
 from common.data.cells import is_value
-from common.data.columns import Kind, Row, is_chosen, shape_of, shown
+from common.data.columns import Row, TableKind, is_chosen, shape_of, shown
 from common.data.matrix import EMPTY
 from common.data.sheet import Heading
 from common.data.unnamed import WIDEST_UNNAMED, is_time
@@ -17,7 +17,7 @@ _IDS = ("user", "item", "_")
 
 
 def doubts(
-    place: str, rows: Sequence[Row], heading: Heading, kind: Kind, options: ReadSettings
+    place: str, rows: Sequence[Row], heading: Heading, kind: TableKind, options: ReadSettings
 ) -> tuple[str, ...]:
     """A clause for each way in which one user's row may have decided where the data starts."""
     if kind.required < 2:
@@ -55,7 +55,7 @@ def _holds_data(
 
 
 def _header_fix(
-    place: str, heading: Heading, order: list[str], kind: Kind, options: ReadSettings
+    place: str, heading: Heading, order: list[str], kind: TableKind, options: ReadSettings
 ) -> str | None:
     """Advice for a header that could be a row, if the lines below would then read otherwise."""
     names = heading.names

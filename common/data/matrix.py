@@ -13,8 +13,8 @@ from common.data import limits
 from common.data.cells import is_value
 from common.data.columns import (
     PREDICTIONS,
-    Kind,
     Row,
+    TableKind,
     find_header,
     is_number,
     is_title,
@@ -35,7 +35,7 @@ NUMBERED_USERS = (
 
 
 def matrix_heading(
-    place: str, rows: Sequence[Row], kind: Kind, options: ReadSettings
+    place: str, rows: Sequence[Row], kind: TableKind, options: ReadSettings
 ) -> Heading | None:
     """The heading of a table that --columns declares a matrix, or that can be nothing else."""
     filled = [at for at, row in enumerate(rows) if any(map(str.strip, row))]
@@ -157,14 +157,14 @@ def _require_plain_zeros(name: str, has_other_marks: bool, options: ReadSettings
         )
 
 
-def _names(row: Row, kind: Kind, options: ReadSettings) -> str | None:
+def _names(row: Row, kind: TableKind, options: ReadSettings) -> str | None:
     """The role that the top left cell names, as in "user" or "user\\item"."""
     named = match_names(re.split(r"[\\/]", row[0])[:1], kind, options) if len(row) > 1 else {}
     return next((role for role in ("user", "item") if role in named), None)
 
 
 def _evident_lead(
-    first: Row, below: Sequence[Row], kind: Kind, options: ReadSettings
+    first: Row, below: Sequence[Row], kind: TableKind, options: ReadSettings
 ) -> list[str] | None:
     """The roles of the columns before an undeclared matrix, or None if it may be no matrix.
 
@@ -200,7 +200,12 @@ def _has_gaps(cells: Counter[str]) -> bool:
 
 
 def _is_header(
-    place: str, first: Row, below: Sequence[Row], lead: list[str], kind: Kind, options: ReadSettings
+    place: str,
+    first: Row,
+    below: Sequence[Row],
+    lead: list[str],
+    kind: TableKind,
+    options: ReadSettings,
 ) -> bool:
     """Whether a matrix's first line holds ids rather than ratings. Refuses if it may be either."""
     cells = [cell for cell in first[len(lead) :] if not re.fullmatch(EMPTY, cell)]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.config.reading import ReadSettings
 from common.data import limits
-from common.data.columns import Kind, roles_by_name
+from common.data.columns import TableKind, roles_by_name
 from common.data.files import File, read_blocks
 from common.data.sheet import Heading, Sheet
 from common.errors import InputError
@@ -17,7 +17,7 @@ BANNER = (b"%%matrixmarket", b"%matrixmarket")
 _MIRRORED = "one user's entry stands for another's edge too (save it as general, not symmetric)"
 
 
-def read_matrix_market(file: File, encoding: str, kind: Kind, options: ReadSettings) -> Sheet:
+def read_matrix_market(file: File, encoding: str, kind: TableKind, options: ReadSettings) -> Sheet:
     """Read a sparse or dense MatrixMarket file as ratings or trust edges."""
     name = str(file)
     if kind.required < 2:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from common.config.reading import ReadSettings
-from common.data.columns import HEADER_SEARCH_ROWS, Kind, roles_by_name
+from common.data.columns import HEADER_SEARCH_ROWS, TableKind, roles_by_name
 from common.data.fields import TEXT, Splitter
 from common.data.files import File, TextBlock, read_blocks
 from common.data.layouts import NETFLIX_TITLE, FileLayout
@@ -28,7 +28,7 @@ def first_group(lines: list[str]) -> int | None:
 
 
 def read_groups(
-    file: File, encoding: str, lines: list[str], kind: Kind, options: ReadSettings
+    file: File, encoding: str, lines: list[str], kind: TableKind, options: ReadSettings
 ) -> Sheet:
     """Read lines of user, rating and date under each item. The last two may be left out."""
     below = lines[first_group(lines) :]

@@ -13,7 +13,17 @@ from common.config.reading import ReadSettings
 from common.data.cells import read_finite, read_id_column
 from common.data.checks import require_values as require_values
 from common.data.column_choice import require_known, without_dropped
-from common.data.columns import DATA, ITEMS, PAIRS, PREDICTIONS, RATINGS, TRUST, USERS, Kind, plain
+from common.data.columns import (
+    DATA,
+    ITEMS,
+    PAIRS,
+    PREDICTIONS,
+    RATINGS,
+    TRUST,
+    USERS,
+    TableKind,
+    plain,
+)
 from common.data.downloads import resolve
 from common.data.files import File
 from common.data.formats import read_file, read_frame
@@ -202,7 +212,7 @@ def _resolved(source: object) -> Path | pd.DataFrame:
     raise InputError(f"expected a name, a path or a pandas frame, not {type(source).__name__}")
 
 
-def read_sheets(source: Source, kind: Kind, options: ReadSettings) -> list[Sheet]:
+def read_sheets(source: Source, kind: TableKind, options: ReadSettings) -> list[Sheet]:
     """Read the tables that together hold `kind`."""
     found = _resolved(source)
     if isinstance(found, pd.DataFrame):
@@ -215,7 +225,7 @@ def read_sheets(source: Source, kind: Kind, options: ReadSettings) -> list[Sheet
     return sheets
 
 
-def _sheet(source: Source, kind: Kind, options: ReadSettings) -> Sheet:
+def _sheet(source: Source, kind: TableKind, options: ReadSettings) -> Sheet:
     first, *others = read_sheets(source, kind, options)
     if others:
         raise InputError(f"{source} holds several files of {kind.noun}: name one, as {first.name}")

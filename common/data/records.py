@@ -9,7 +9,7 @@ import pandas as pd
 
 from common.config.reading import ReadSettings
 from common.data import limits
-from common.data.columns import Kind, is_chosen, match_names, roles_by_name
+from common.data.columns import TableKind, is_chosen, match_names, roles_by_name
 from common.data.files import TextBlock
 from common.data.sheet import Heading, Sheet
 from common.data.witnesses import second_id
@@ -21,7 +21,7 @@ Keys = tuple[str, ...]
 
 
 def read_records(
-    name: str, blocks: Iterator[TextBlock], is_array: bool, kind: Kind, options: ReadSettings
+    name: str, blocks: Iterator[TextBlock], is_array: bool, kind: TableKind, options: ReadSettings
 ) -> Sheet:
     """Read JSON records as a sheet, whose columns are the keys of the first block's records."""
     batches, unit = (_array(name, blocks), "record") if is_array else (_lines(name, blocks), "line")
@@ -57,7 +57,7 @@ def read_records(
 
 
 def _check_names(
-    sheet: Sheet, record_with: dict[Keys, int], kind: Kind, options: ReadSettings
+    sheet: Sheet, record_with: dict[Keys, int], kind: TableKind, options: ReadSettings
 ) -> None:
     """Refuse records that name one role in two ways, since either could hide the other."""
     used = {role: sheet.heading.names[at] for role, at in sheet.heading.roles.items()}
@@ -79,7 +79,7 @@ def _check_names(
 
 
 def _check_rare_keys(
-    sheet: Sheet, lists: Collection[Keys], kind: Kind, options: ReadSettings
+    sheet: Sheet, lists: Collection[Keys], kind: TableKind, options: ReadSettings
 ) -> None:
     """Note a key, such as the rating's, that would not be read at all but for one user."""
     owners = sheet[next(iter(kind.names))]

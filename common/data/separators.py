@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from common.config.reading import ReadSettings
-from common.data.columns import HEADER_SEARCH_ROWS, Kind, Row, find_header, names_required
+from common.data.columns import HEADER_SEARCH_ROWS, Row, TableKind, find_header, names_required
 from common.data.fields import Splitter
 from common.data.layouts import FileLayout
 
@@ -17,7 +17,7 @@ def separator_name(separator: str) -> str:
     return "spaces" if separator == " " else _NAMES.get(separator, repr(separator))
 
 
-def find_separator(lines: list[str], kind: Kind, options: ReadSettings) -> str:
+def find_separator(lines: list[str], kind: TableKind, options: ReadSettings) -> str:
     """Find the separator under which there is a header, or else the one most lines agree on."""
     # Neither quoted text nor a decimal comma between spaces says anything about it.
     text = _unquoted("\n".join(lines))

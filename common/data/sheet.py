@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from common.arrays import Bools
-from common.data.columns import ITEMS, Kind
+from common.data.columns import ITEMS, TableKind
 from common.data.files import File
 from common.data.tables import Origin
 from common.errors import InputError
@@ -39,7 +39,7 @@ class Heading:
     doubts: tuple[str, ...] = ()
     matrix: int | None = None
 
-    def wanted(self, kind: Kind) -> list[int]:
+    def wanted(self, kind: TableKind) -> list[int]:
         """The columns worth loading: any column of an item table may be a feature."""
         if kind is ITEMS or self.matrix is not None:
             return list(range(len(self.names)))

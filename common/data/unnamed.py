@@ -9,8 +9,8 @@ from common.data.columns import (
     PREDICTIONS,
     TRUST,
     USERS,
-    Kind,
     Row,
+    TableKind,
     is_number,
     match_names,
     shown,
@@ -24,7 +24,7 @@ _REVIEWER, _ASIN = re.compile(r"A[0-9A-Z]{9,}|#oc-\w+"), re.compile(r"B[0-9A-Z]{
 
 
 def names_by_position(
-    place: str, rows: Sequence[Row], kind: Kind, options: ReadSettings
+    place: str, rows: Sequence[Row], kind: TableKind, options: ReadSettings
 ) -> list[str]:
     """Names for the columns of a table that has no header."""
     width = len(rows[0])
@@ -117,7 +117,7 @@ def _may_be_narrow_matrix(rows: Sequence[Row], width: int) -> bool:
 
 
 def _require_narrow(
-    place: str, rows: Sequence[Row], width: int, kind: Kind, options: ReadSettings
+    place: str, rows: Sequence[Row], width: int, kind: TableKind, options: ReadSettings
 ) -> None:
     """Refuse a table whose order is anyone's guess, with the options that could fit it."""
     corner = match_names(rows[0][:1], kind, options).keys() & {"user", "item"}

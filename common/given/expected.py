@@ -15,7 +15,7 @@ from common.data.reader import require_values
 from common.data.tables import Items, Ratings, Trust
 from common.errors import InputError
 from common.given.ids import Known
-from common.given.order import Order
+from common.given.order import ColumnOrder
 from common.given.scale import RunScale
 
 FEATURELESS = "they count as items with no features"
@@ -40,8 +40,8 @@ class Expected:
 
     def order(
         self, users: Texts, items: Texts, is_named: Callable[[], bool] = lambda: True
-    ) -> Order:
-        return Order(users, items, self.users, self.items, is_named)
+    ) -> ColumnOrder:
+        return ColumnOrder(users, items, self.users, self.items, is_named)
 
     def pairs(self, frame: pd.DataFrame, name: str) -> tuple[Texts, Texts]:
         """The user and the item of each row, in the run's spelling."""

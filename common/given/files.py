@@ -16,24 +16,24 @@ from common.data.tables import Items, Ratings
 from common.errors import InputError
 from common.given.expected import Expected
 from common.given.ids import Known
-from common.given.order import Order
-from common.given.reading import ORDERING, Reading
+from common.given.order import ColumnOrder
+from common.given.reading import ORDERING, ReadContext
 
 Parsed = TypeVar("Parsed", Ratings, pd.DataFrame)
 
 
-def given_ratings(source: Source, name: str, reading: Reading, expected: Expected) -> Ratings:
+def given_ratings(source: Source, name: str, reading: ReadContext, expected: Expected) -> Ratings:
     """Read and check a history or a test, which messages call `name`."""
     return expected.ratings(_read(read_ratings, source, name, reading, expected), name)
 
 
-def given_pairs(source: Source, reading: Reading, expected: Expected) -> pd.DataFrame:
+def given_pairs(source: Source, reading: ReadContext, expected: Expected) -> pd.DataFrame:
     """Read the pairs to predict, as columns user and item in the file's own spelling."""
     return _read(read_pairs, source, "--pairs", reading, expected)
 
 
 def given_items(
-    source: Source, reading: Reading, expected: Expected, catalogue: Catalogue
+    source: Source, reading: ReadContext, expected: Expected, catalogue: Catalogue
 ) -> Items:
     """Read and check a table of new items, whose columns the model's encoder decides."""
 
@@ -71,12 +71,12 @@ def _read(
     reader: Callable[[Source, ReadSettings], Parsed],
     source: Source,
     name: str,
-    reading: Reading,
+    reading: ReadContext,
     expected: Expected,
 ) -> Parsed:
     """Read a table and check its columns' order, again without remembered options that misfit."""
 
-    def order_of(table: Parsed) -> Order:
+    def order_of(table: Parsed) -> ColumnOrder:
         is_named = cache(lambda: reading.is_named(source))
         if isinstance(table, Ratings):
             return expected.order(table.user_ids, table.item_ids, is_named)

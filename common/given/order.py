@@ -14,7 +14,7 @@ _SAMPLE = 20_000
 
 
 @dataclass(frozen=True)
-class Order:
+class ColumnOrder:
     """Judges whether a table's user and item columns are swapped, by the ids that a run knows.
 
     `users` and `items` are the distinct ids as read. Both are often numbered from 1, so numbers

@@ -19,7 +19,7 @@ _NOT_REUSED = ("scale", "implicit", "encoding", "reader_version")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
     """Reads a later file under the user's `options`, and else those that the run `remembers`."""
 
     options: ReadSettings

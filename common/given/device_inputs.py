@@ -16,18 +16,18 @@ from common.devices import Devices
 from common.given.expected import FEATURELESS, Expected, without_seen
 from common.given.files import given_items, given_pairs, given_ratings
 from common.given.ids import Known, asked_ids
-from common.given.reading import Reading
+from common.given.reading import ReadContext
 from common.given.scale import RunScale
 from common.release import Release
 
 
-class Given:
+class DeviceInputs:
     """Reads what the users' `devices` hold, and then whatever is asked of them."""
 
     def __init__(
         self,
         release: Release,
-        reading: Reading,
+        reading: ReadContext,
         history: Source | None,
         items: Source | None,
         social: Source | None,
