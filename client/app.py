@@ -17,12 +17,12 @@ Handler = Callable[[Message, Context], Message]
 
 
 def is_deployed(context: Context) -> bool:
-    """Decided by what the node's owner started, and never by the run config or a message."""
+    """Tell whether the node is deployed, by what its owner started and never by a message."""
     return "folder" in context.node_config or Path(sys.argv[0]).stem == "flwr-clientapp"
 
 
 def _refusal(message: Message, context: Context, reason: str, told: str = "refused") -> Message:
-    """The owner is told why. The server learns only whether the round was charged."""
+    """Build a refusal. The owner is told why, and the server only whether the round was charged."""
     from client.owner import owner_of
 
     if "folder" in context.node_config:
@@ -34,7 +34,7 @@ def _refusal(message: Message, context: Context, reason: str, told: str = "refus
 
 
 def keep_cause(message: Message, context: Context, handler: Handler) -> Message:
-    """The handler's reply or, if it fails in any way, a refusal."""
+    """Return the handler's reply or, if it fails in any way, a refusal that hides the cause."""
     from client.policy import RefusalError, SpentError
     from common.deployment import SPENT
 
@@ -50,7 +50,7 @@ def keep_cause(message: Message, context: Context, handler: Handler) -> Message:
 
 
 def _reply_with_cause(message: Message, context: Context, handler: Handler) -> Message:
-    """Flower would bury the cause in Ray's traceback and lose its kind."""
+    """Turn a failure into an error reply. Flower would bury it in Ray's traceback."""
     if is_deployed(context):
         return keep_cause(message, context, handler)
     if context.run_config.get("engine") == "local":
@@ -69,6 +69,7 @@ app = ClientApp(mods=[_reply_with_cause])
 
 @app.query()
 def identify(message: Message, context: Context) -> Message:
+    """Say which partition this node is, and what it computes on."""
     header = {
         "partition": int(context.node_config["partition-id"]),
         "partitions": int(context.node_config["num-partitions"]),
@@ -80,6 +81,7 @@ def identify(message: Message, context: Context) -> Message:
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
+    """Answer a round of training."""
     from client.round import answer
 
     if is_deployed(context):
@@ -93,6 +95,7 @@ def train(message: Message, context: Context) -> Message:
 
 @app.train("features")
 def features(message: Message, context: Context) -> Message:
+    """Answer a target's request for a source's features."""
     from client.source import answer
 
     if is_deployed(context):

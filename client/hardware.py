@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def gpu_share(context: Context) -> float:
-    """The share of a GPU that Ray gave this actor or, outside Ray, that the run asks for."""
+    """Return the share of a GPU that Ray gave this actor or, outside Ray, that the run asks for."""
     ray = sys.modules.get("ray")
     if ray and ray.is_initialized() and ray.get_runtime_context().get_actor_id():
         return float(ray.get_runtime_context().get_assigned_resources().get("GPU", 0))
@@ -19,6 +19,7 @@ def gpu_share(context: Context) -> float:
 
 
 def uses_cuda(context: Context) -> bool:
+    """Tell whether the node has a share of a GPU that really exists."""
     if not gpu_share(context):
         return False
     import torch
@@ -28,7 +29,7 @@ def uses_cuda(context: Context) -> bool:
 
 
 def compute_device(context: Context) -> "torch.device":
-    """The node's device. Also holds torch to `cpus_per_node` threads, if the run sets it."""
+    """Return the node's device, and hold torch to `cpus_per_node` threads if the run sets it."""
     import torch
 
     threads = int(context.run_config.get("cpus_per_node") or 0)

@@ -45,6 +45,7 @@ class Host(ABC):
         """Return the source of the round's noise."""
 
     def cohort(self, request: Request, data: NodeData, arrays: Arrays) -> Cohort:
+        """Return what computes the updates of the users in `arrays`."""
         return Cohort(data, request, arrays, compute_device(self.context))
 
     def record(self, request: Request, tally: Tally) -> None:  # noqa: B027
@@ -72,7 +73,7 @@ def claim_round(context: Context, round_number: int) -> None:
 
 
 def _check_cohort(request: Request, users: Ints, data: NodeData) -> None:
-    """The node, and not the server, holds each user to the plan's number of uploads."""
+    """Refuse users whose turn it is not, so that the node itself holds them to the plan."""
     scheduled = request.plan.scheduled(request.round)
     if not (np.all(np.diff(users) > 0) and _within(users, scheduled)):
         raise RunError(f"the plan does not let these users upload in round {request.round}")

@@ -18,7 +18,7 @@ from common.shards import Shards
 
 
 class SimulatedHost(Host):
-    """Trusts the server, which is the experimenter too, to say where the data is."""
+    """A node of a simulation. It trusts the server, the experimenter, to say where the data is."""
 
     may_sum_noise = True
 
@@ -45,7 +45,7 @@ class SimulatedHost(Host):
 
 
 class _Loaded:
-    """One process may play several nodes, and reads a shard when it first plays that node."""
+    """The shards that this process has read. It reads one when it first plays that node."""
 
     def __init__(self, shards: Shards) -> None:
         self._shards = shards
@@ -60,5 +60,5 @@ class _Loaded:
 
 @lru_cache(maxsize=1)
 def _loaded(shards: Shards, session: str) -> _Loaded:
-    """`session` tells apart two runs that used the same folder."""
+    """Keep a run's shards between messages. `session` tells apart two runs in one folder."""
     return _Loaded(shards)

@@ -30,7 +30,7 @@ ENROL = "coldframe_enrol"
 
 
 class Enrolment(BaseModel):
-    """A node's answer to that query. All of it is declared, and none read off the ratings."""
+    """A node's answer to the query `ENROL`. All of it is declared, none read off the ratings."""
 
     users: int = Field(ge=1, le=50_000_000)
     """The length of its roster."""
@@ -52,6 +52,7 @@ class Public:
     """Those that are named like a summary of the ratings, which only version 1 let in."""
 
     def unreleasable_because(self, model: ModelSettings) -> tuple[str, ...]:
+        """Return a reason for each item column in use that seems to come from the ratings."""
         return tuple(
             f"its item column {column} seems to come from the ratings (add --set "
             "item_features=false, or set the deployment up again)"
@@ -60,6 +61,7 @@ class Public:
         )
 
     def seen_by(self, model: ModelSettings) -> Catalogue:
+        """Return the catalogue as a model sees it, which may be without the features."""
         if model.item_features:
             return self.catalogue
         ones = self.catalogue.features[:, -1:].copy()
@@ -101,7 +103,7 @@ class Public:
 
 
 def require_releasable(name: str, unreleasable_because: tuple[str, ...]) -> None:
-    """A node cannot tell the server that its epsilon does not hold, so such data is refused."""
+    """Refuse data for which no epsilon holds, since a node could not tell the server so."""
     if unreleasable_because:
         reasons = "; ".join(unreleasable_because)
         raise InputError(f"no epsilon would hold for a deployment on {name}: {reasons}")

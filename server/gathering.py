@@ -26,7 +26,10 @@ Check = Callable[[Message], bool]
 
 
 class Gatherer:
-    """`faults` counts each node's missing replies by cause, and is kept in the file `record`."""
+    """Sends a round's messages, and collects the valid replies that come in time.
+
+    `faults` counts each node's missing replies by cause, and is kept in the file `record`.
+    """
 
     def __init__(
         self, nodes: Mapping[str, int], timeout: float, record: Path, check: Check
@@ -105,7 +108,7 @@ class Gatherer:
 def _outcome(
     grid: Grid, node: int, message_id: str, deadline: float, check: Check
 ) -> Message | str | None:
-    """The reply, the fault that stands in its place, or None while there is still time."""
+    """Return the reply, the fault that stands in its place, or None while there is still time."""
     try:
         reply = next(iter(grid.pull_messages([message_id])), None)
         if reply and not reply.has_error():

@@ -23,7 +23,7 @@ class Node:
 
 
 def find_nodes(grid: Grid, timeout: float = 300) -> list[int]:
-    """Node ids in partition order, once all have registered."""
+    """Wait for all nodes to register, and return their ids in partition order."""
     return [node.id for node in identify_nodes(grid, timeout)]
 
 

@@ -57,7 +57,10 @@ class Hosting:
 
 
 class MetaStrategy(Strategy):
-    """Flower counts rounds from 1. The optimiser holds the model, so `arrays` goes unused."""
+    """Turns each round of a plan into messages, and their replies into a step.
+
+    Flower counts rounds from 1. The optimiser holds the model, so `arrays` goes unused.
+    """
 
     def __init__(
         self, settings: TrainConfig, plan: Plan, features: Floats, hosting: Hosting
@@ -74,7 +77,7 @@ class MetaStrategy(Strategy):
         self._asked: dict[int, Ints] = {}
 
     def request(self, round_number: int) -> tuple[Request, dict[str, Floats]]:
-        """The public part of a round's messages."""
+        """Return the part of a round's messages that is the same for every node."""
         request = Request(
             plan=self.plan,
             model=self._model_settings,
@@ -87,6 +90,7 @@ class MetaStrategy(Strategy):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
+        """Draw the round's cohort, and return a message for each node that is to hear of it."""
         request, public = self.request(server_round - 1)
         users = self.plan.draw_cohort(request.round)
         if self._settings.dropout:
@@ -110,7 +114,7 @@ class MetaStrategy(Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        """Folds each reply in as it comes. A node that does not reply costs its share."""
+        """Add up the replies as they come, and take a step. A missing one costs only its share."""
         request, _ = self.request(server_round - 1)
         total = np.zeros(self.sent_size, dtype=np.float32)
         senders, rows = [], []
@@ -140,12 +144,13 @@ class MetaStrategy(Strategy):
         return fits and not (arrays or header) and bool(np.all(np.abs(upload) <= _LARGEST_VALUE))
 
     def aggregator_noise(self, round_number: int) -> Noise:
+        """Return the source of the noise that the aggregator adds, under a trust model with any."""
         return self.plan.noise(round_number, "aggregator")
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        """None: a metric would leave a device with no noise on it."""
+        """Return no messages: a metric would leave a device with no noise on it."""
         return []
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
@@ -166,7 +171,7 @@ class MetaStrategy(Strategy):
         self.optimiser.step(Aggregate(request, mean, count))
 
     def _move_clip(self, unclipped: float) -> None:
-        """The geometric update of Andrew et al. (2021)."""
+        """Move the clip toward its quantile, by the geometric update of Andrew et al. (2021)."""
         step = math.exp(_CLIP_RATE * (self._settings.clip_quantile - unclipped))
         self.optimiser.state["clip"] = np.array(
             np.clip(self.optimiser.state["clip"] * step, 1e-9, 1e9)

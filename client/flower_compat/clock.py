@@ -15,7 +15,7 @@ _ALLOWED = f"at most {SYSTEM_TIME_TOLERANCE} s ahead of it or {TIMESTAMP_TOLERAN
 
 
 class CheckedSigning(NodeAuthHttpInterceptor):
-    """Exits 1 on a 401, which Flower would turn into SIGINT and a graceful exit 0."""
+    """Signs a node's calls, and exits 1 on a 401, which Flower would turn into an exit 0."""
 
     def intercept(self, context: ProtobufRequestContext, call_next: ProtobufCall) -> httpx.Response:
         try:
@@ -30,6 +30,7 @@ class CheckedSigning(NodeAuthHttpInterceptor):
 
 
 def why_unauthorised(response: httpx.Response) -> str:
+    """Explain a 401, by comparing this host's clock with the SuperLink's."""
     signed = datetime.fromisoformat(response.request.headers[TIMESTAMP_HEADER])
     try:
         ahead = (signed - parsedate_to_datetime(response.headers.get("date", ""))).total_seconds()

@@ -8,6 +8,7 @@ import numpy as np
 from client.policy import Policy
 from coldframe.deployment.settings import OwnerSettings
 from common.arrays import Texts
+from common.config.reading import ReadSettings
 from common.data.catalogue import positions
 from common.data.checks import check_ratings
 from common.data.reader import read_dataset
@@ -43,7 +44,7 @@ def declared_roster(dataset: Dataset, public: Public) -> Texts:
     return dataset.roster
 
 
-def check_catalogue(dataset: Dataset, public: Public, settings: OwnerSettings) -> None:
+def check_catalogue(dataset: Dataset, public: Public, settings: ReadSettings) -> None:
     """Refuse a catalogue that tracks this owner's ratings, which its maker could not test."""
     catalogue = public.catalogue
     items = catalogue.encoder.decode(catalogue.ids, catalogue.features)

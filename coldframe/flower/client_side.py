@@ -12,7 +12,7 @@ from flwr.clientapp.typing import Mod
 from client.deployed import Holdings
 from client.embedded import embedded_app
 from client.policy import Policy
-from coldframe.deployment.intake import warn_of_unlisted
+from coldframe.deployment.intake import check_catalogue, warn_of_unlisted
 from coldframe.flower.declared import declared_scale, read_public
 from common.arrays import Texts
 from common.config.privacy import DEFAULT_EPSILON
@@ -20,7 +20,7 @@ from common.config.reading import ReadSettings
 from common.data.reader import Source, read_ratings, require_values
 from common.data.roster import RosterSource, read_roster
 from common.data.sheet import NoData
-from common.data.tables import Ratings
+from common.data.tables import Dataset, Ratings
 from common.deployment import Public, require_releasable
 from common.errors import InputError
 from common.plugins import anchored, is_plugin
@@ -51,6 +51,7 @@ def client_app(
         data: A function from Flower's `Context` to the node's ratings, as a pandas frame or a path.
         roster: A function from the `Context` to the ids of the node's users. Declare them, as
             from a list of accounts, and never take them from the ratings: their number is public.
+            No user may be on two nodes.
         items: The public catalogue, the same as the server's, or a function that returns it.
         scale: The lowest and highest possible rating, as in "1:5".
         epsilon: The most that one user may spend in one Flower run.
@@ -85,6 +86,11 @@ def client_app(
     policy = Policy.build(limits | {"allow": names, "most_values": most_values})
 
     def load(context: Context) -> Holdings:
+        if not callable(roster) and int(context.node_config.get("num-partitions", 1)) > 1:
+            raise InputError(
+                "every node has the same roster, so a user would pay on each: give roster as a "
+                "function from the Context to that node's own users"
+            )
         public = read_public(_for_node(items, context), reading)
         users = read_roster(_for_node(roster, context), reading)
         ratings = _read_ratings(_for_node(data, context), reading, users, public)
@@ -117,4 +123,5 @@ def _read_ratings(source: Source, reading: ReadSettings, roster: Texts, public: 
     require_releasable("this node's data", ratings.unreleasable_because)
     warn_of_unlisted(ratings.user_ids, roster, "users", "roster")
     warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
+    check_catalogue(Dataset("this node's data", ratings), public, reading)
     return ratings

@@ -82,7 +82,7 @@ def submitted(
 
 
 def _beat(client: RuntimeHttpClient) -> bool:
-    """Never fails, since a lost link shows in the run's own next call."""
+    """Send a heartbeat. It never fails, since a lost link shows in the run's own next call."""
     with suppress(httpx.HTTPError):
         make_task_heartbeat_fn_http(client)()
     return True

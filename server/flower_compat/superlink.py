@@ -25,7 +25,7 @@ _MOST_BYTES = 2**24
 
 
 class Gate:
-    """Flower itself checks a node's key on every call to the Fleet API."""
+    """Lets only the operator past the Fleet API, where Flower itself checks a node's key."""
 
     def __init__(self, app: ASGIApp, key_digest: str) -> None:
         self._app, self._key_digest = app, key_digest
@@ -47,7 +47,7 @@ class Gate:
 
 
 def run_link(folder: Path, host: str, port: int) -> None:
-    """It keeps no state and runs no app: a restart registers the nodes again."""
+    """Serve the SuperLink. It keeps no state and runs no app: a restart registers nodes again."""
     certificate, key = str(folder / "superlink.crt"), str(folder / "superlink.key")
     members, digest = read_members(folder), (folder / "operator.sha256").read_text().strip()
     sys.argv = [

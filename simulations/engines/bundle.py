@@ -52,7 +52,7 @@ def build_app(
 
 
 def checkout_tables() -> dict[str, Any]:
-    """What `flwr run .` needs in a checkout. Flower accepts only keys that are declared."""
+    """Return the tables that `flwr run .` needs in a checkout, with every setting declared."""
     keys = {key for task in TASKS.values() for key in task.settings.model_fields}
     config = dict.fromkeys(["task", *sorted(keys)], "")
     tables = _flower_tables(config, "simulations.app:app", CLIENT_APP)

@@ -8,7 +8,7 @@ from common.errors import InputError
 
 
 def cluster_address(given: str | None = None) -> str | None:
-    """The address given, or else RAY_ADDRESS. None stands for a private Ray."""
+    """Return the address given, or else RAY_ADDRESS. None stands for a private Ray."""
     address = given or os.environ.get("RAY_ADDRESS", "").strip()
     return None if address in ("", "local") else address
 

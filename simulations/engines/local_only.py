@@ -18,6 +18,7 @@ CALLERS_HOME = "COLDFRAME_CALLERS_HOME"
 
 
 def main(command: list[str]) -> int:
+    """Run the command in a private environment, and return its exit status."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -38,7 +39,7 @@ def main(command: list[str]) -> int:
 
 
 def _guarded_commands(home: Path) -> Path:
-    """A folder for PATH, from which Flower's commands start a guarded SuperLink."""
+    """Make a folder for PATH, from which Flower's commands start a guarded SuperLink."""
     link = python_module("simulations.engines.family_link", str(os.getpid()))
     (folder := home / "bin").mkdir()
     script = folder / "flower-superlink"

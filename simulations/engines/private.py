@@ -22,7 +22,7 @@ NO_OUTSIDE_CALLS = {
 
 @contextmanager
 def private_home() -> Iterator[Path]:
-    """A temporary home folder, which only its owner can enter."""
+    """Yield a temporary home folder, which only its owner can enter."""
     # Ray's sockets lie under this folder, and a socket's path may have only about 100 bytes.
     short = "/tmp" if len(tempfile.gettempdir()) > 16 else None
     with tempfile.TemporaryDirectory(prefix="cf-", dir=short) as name:
@@ -32,7 +32,7 @@ def private_home() -> Iterator[Path]:
 
 
 def private_environment(home: Path, address: str | None = None) -> dict[str, str]:
-    """The caller's environment with a home of its own, this Coldframe, and no way out.
+    """Return the caller's environment with a home of its own, this Coldframe, and no way out.
 
     Ray joins the cluster at `address`. With none it starts on 127.0.0.1, behind a fresh token.
     """
@@ -92,5 +92,5 @@ def supervised(
 
 
 def python_module(name: str, *arguments: str | Path) -> list[str | Path]:
-    """The command that runs a module, whatever files lie in the working folder."""
+    """Return the command that runs a module, whatever files lie in the working folder."""
     return [sys.executable, "-P", "-m", name, *arguments]

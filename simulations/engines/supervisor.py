@@ -68,7 +68,7 @@ def _each(processes: set[psutil.Process], action: Callable[[psutil.Process], Non
 
 
 def main(home: Path, lifeline: int, command: list[str]) -> int:
-    """The command's exit status, or 1 if it was stopped."""
+    """Run the command, end all that it started, and return its status, or 1 if it was stopped."""
     family, launcher = Family(), selectors.DefaultSelector()
     launcher.register(lifeline, selectors.EVENT_READ)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

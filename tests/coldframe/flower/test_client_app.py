@@ -174,3 +174,19 @@ def test_the_app_takes_further_handlers(app):
 def test_bad_settings_are_refused_when_the_app_is_built(app, options):
     with pytest.raises(InputError, match=next(iter(options))):
         app.grid(**options)
+
+
+def test_a_node_refuses_a_catalogue_or_roster_that_comes_from_its_ratings(app, small_frame, caplog):
+    means = small_frame.groupby("item")["rating"].mean().rename("weight").reset_index()
+    users, plain = small_frame["user"].unique(), means[["item"]]
+    for items, roster, cause in ((means, users, "tracks"), (plain, small_frame, "as ratings do")):
+        grid = app.grid(1, data=lambda node: small_frame, roster=roster, items=items)
+        with pytest.raises(RunError, match="could not load its data"):
+            app.strategy(grid, items=items)
+        assert cause in caplog.text
+
+
+def test_one_roster_for_several_nodes_is_refused(app, caplog):
+    with pytest.raises(RunError, match="0 nodes enrolled"):
+        app.strategy(app.grid(2, data=lambda node: app.ratings(0), roster=app.roster(0)))
+    assert "would pay on each" in caplog.text
