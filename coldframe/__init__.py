@@ -39,11 +39,12 @@ _EXPORTS = {
     "InputError": "common.errors",
     "RunError": "common.errors",
 }
-_SUBMODULES = ("deploy", "options")
+_SUBMODULES = ("deploy", "flower", "options")
 
 # The same names for type checkers. They must not see `__getattr__`, which would pass any name.
 if TYPE_CHECKING:
     from coldframe import deploy as deploy
+    from coldframe import flower as flower
     from coldframe import options as options
     from coldframe.api.auditing import audit as audit
     from coldframe.api.data import inspect as inspect

@@ -9,13 +9,14 @@ from typing import Any
 
 import coldframe
 from coldframe.keywords import SETTINGS_HEADING, WRITTEN_SIGNATURE
+from simulations.engines.bundle import PACKAGES
 
 _INTRODUCTION = """# Python API
 
 This page lists every public name. [Work in a notebook](../how-to/notebook.md) shows them in use.
 `**options` stands for the [settings](settings.md) as keywords, which `help(coldframe.train)` also
 lists; their types are the `TypedDict`s in `coldframe.options`. `python -m coldframe.reference`
-writes this page from the docstrings.
+writes this page from the docstrings. The fields of a run's `summary` have [their own page](summary.md).
 
 The examples run as tests. They assume `import coldframe`, a pandas frame `ratings` with the columns
 user, item and rating, the folder `run` from `coldframe.train(ratings, out="run")`, and the folder
@@ -26,7 +27,7 @@ _SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Example):\n", re.MULTIL
 
 def public_objects() -> Iterator[tuple[str, Any]]:
     """Yield each public function, class, method and property, under its full name."""
-    for name in coldframe.__all__:
+    for name in vars(coldframe)["__all__"]:
         found = getattr(coldframe, name)
         if inspect.ismodule(found):
             for inner in getattr(found, "__all__", ()):
@@ -42,10 +43,14 @@ def api_page() -> str:
 
 def _with_members(name: str, found: object) -> Iterator[tuple[str, Any]]:
     yield name, found
-    for key, member in vars(found).items() if inspect.isclass(found) else ():
+    if not inspect.isclass(found):
+        return
+    ours = [kind for kind in found.__mro__ if kind.__module__.partition(".")[0] in PACKAGES]
+    members = {key: member for kind in reversed(ours) for key, member in vars(kind).items()}
+    for key, member in members.items():
         is_code = inspect.isfunction(member) or isinstance(member, property | cached_property)
         if is_code and member.__doc__ and not key.startswith("_"):
-            yield f"{name.removeprefix('coldframe.')}.{key}", member
+            yield f"{found.__name__}.{key}", member
 
 
 def _entry(name: str, found: Any) -> str:

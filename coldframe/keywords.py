@@ -97,6 +97,9 @@ KEYWORDS: dict[str, dict[str, Keyword]] = {
     "SweepOptions": _axes(_of(TrainConfig, TransferConfig, without=["data", *_PER_NODE]))
     | _of(SweepSettings),
     "ReproduceOptions": _of(TrainConfig, TransferConfig, without=["out"]) | {"like": _LIKE},
+    "ClientAppOptions": _of(ReadSettings, without=["scale"]),
+    "StrategyOptions": _of(ReadSettings, without=["scale"])
+    | _of(TrainConfig, without={*_SIMULATED, "out", "resume"}),
     "JoinOptions": _by_path(_of(OwnerSettings)),
     "DeployOptions": _by_path(
         _of(TrainConfig, TransferConfig, without=_SIMULATED) | _of(SetupSettings)

@@ -337,6 +337,69 @@ class ReproduceOptions(ReadOptions, total=False):
     like: str | None
 
 
+class ClientAppOptions(TypedDict, total=False):
+    encoding: str | None
+    separator: str | None
+    decimal: Literal[".", ","] | None
+    date_format: str | None
+    columns: str | None
+    user_column: str | None
+    item_column: str | None
+    rating_column: str | None
+    time_column: str | None
+    truster_column: str | None
+    trustee_column: str | None
+    tag_columns: str | Sequence[str] | None
+    public_columns: str | Sequence[str] | None
+    drop_columns: str | Sequence[str] | None
+    unrated: str | float | Sequence[str | float] | None
+    implicit: bool | None
+    reader_version: int | None
+
+
+class StrategyOptions(ClientAppOptions, total=False):
+    method: str | Path | type[Model] | None
+    dim: int | None
+    item_features: bool | None
+    item_attention: bool | None
+    neighbours: Literal["graph", "prototypes", "none"] | None
+    prototypes: int | None
+    user_table: bool | None
+    matching: bool | None
+    adaptation: Literal["ridge", "gradient", "none"] | None
+    inner_steps: int | None
+    inner_rate: float | None
+    second_order: bool | None
+    query_share: float | None
+    max_history: int | None
+    id_dropout: float | None
+    loss: Literal["sum", "mean"] | None
+    privacy: str | Path | type[Mechanism] | None
+    epsilon: float | None
+    noise_multiplier: float | None
+    delta: float | None
+    rounds: int | None
+    uploads: int | None
+    sample_rate: float | None
+    clip: float | None
+    adaptive_clip: bool | None
+    clip_quantile: float | None
+    trains: str | None
+    factors: int | None
+    upload: Literal["whole", "sampled"] | None
+    sample_size: int | None
+    cohort: int | None
+    pseudo_items: int | None
+    dropout: float | None
+    seed: int | None
+    optimiser: Literal["adam", "sgd"] | None
+    learning_rate: float | None
+    l2: float | None
+    averaging: bool | None
+    patience: int | None
+    preset: Literal["default", "paper"] | None
+
+
 class JoinOptions(ReadOptions, total=False):
     data: str | Path | None
     roster: str | Path | None

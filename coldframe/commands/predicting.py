@@ -85,7 +85,8 @@ def evaluate(
     from coldframe.api import scoring as api
     from common.metrics import metric_table
 
-    options = ReadSettings.build(values).given() | {"items": items, "social": social}
+    options: dict[str, Any] = ReadSettings.build(values).given()
+    options |= {"items": items, "social": social}
     metrics = api.evaluate(run, test=test, history=history, predictions=predictions, **options)
     print(
         json.dumps(metrics, indent=1)

@@ -49,5 +49,6 @@ def export(
         raise InputError(f"--out {out} is a file, not a folder")
     from coldframe.api import exporting as api
 
-    for name, frame in api.export(**values | {"out": out}, run=run).items():
+    values["out"] = out
+    for name, frame in api.export(**values, run=run).items():
         print(f"{out / name}.csv: {len(frame):,} ratings")

@@ -96,6 +96,12 @@ def test_a_transfer_run_shows_its_score(tmp_path):
     assert f"; 0 source(s); hr@5 {run.summary['metrics']['hr@5']:.4f}; ndcg@5" in repr(run)
 
 
+def test_a_statement_and_a_feature_set_show_their_guarantee():
+    release = coldframe.features(epsilon=4, rows=200, dim=8)
+    assert repr(release).startswith("<FeatureSet of 200 vectors of width 8; central: epsilon 4")
+    assert repr(release.privacy).startswith("<Statement central: epsilon 4")
+
+
 def test_a_misspelt_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="trian"):
         _ = coldframe.trian

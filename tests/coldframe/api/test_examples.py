@@ -55,7 +55,7 @@ def test_the_notebook_page_runs(small_frame, tmp_path, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/how-to/notebook.md").read_text()
     monkeypatch.chdir(tmp_path)
     small_frame.to_csv("ratings.csv", index=False)
-    notebook = {"__name__": "notebook"}
+    notebook = {"__name__": "__main__"}
     for cell in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         if "tensorboard" not in cell:
             exec(cell, notebook)

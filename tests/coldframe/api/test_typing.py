@@ -42,6 +42,7 @@ print(plan.rounds + 1, plan.upper(), coldframe.epsilon("gaussian", epsilon=1)["d
 coldframe.sweep(frame, method=["fedmf", Mine], epsilon=np.arange(1.0, 3), dim=8, out="study")
 coldframe.transfer("demo-target", [coldframe.features(epsilon=4)], l2=[0.1, 1], model="lightgcn")
 coldframe.deploy.up("here", nodes=2, budget=4, epsilon=1)
+coldframe.flower.client_app(frame, roster=["ann"], items=frame, scale="1:5", epsilon=4)
 """
 WRONG = [
     "coldframe.train(epsilom=4)",
