@@ -1,6 +1,5 @@
 """Torch layers in a plug-in: their random draws, their two modes, and their state."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,8 @@ import torch
 from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
+
+from common.plugins import globals_of
 
 # Torch's generators and a file's modules are shared by all threads.
 _IN_USE = threading.RLock()
@@ -39,13 +40,13 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[Callable[[
 
 
 def modules_of(model: object) -> list[nn.Module]:
-    """Find the torch modules that a model, its class or its file holds, and those inside them."""
+    """Find the torch modules that a model, its class or its globals hold, and those inside them."""
     kind = type(model)
     held = [model]
-    for owner in (model, *kind.__mro__, sys.modules[kind.__module__]):
-        for value in vars(owner).values():
-            members = list(value.values()) if isinstance(value, Mapping) else value
-            held += members if isinstance(members, list | tuple) else [members]
+    own = (value for owner in (model, *kind.__mro__) for value in vars(owner).values())
+    for value in (*own, *globals_of(kind)):
+        members = list(value.values()) if isinstance(value, Mapping) else value
+        held += members if isinstance(members, list | tuple) else [members]
     inner = (each for value in held if isinstance(value, nn.Module) for each in value.modules())
     return list(dict.fromkeys(inner))
 

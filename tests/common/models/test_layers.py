@@ -1,13 +1,18 @@
+import sys
+from types import ModuleType
+
 import numpy as np
 import pytest
 import torch
 
 import coldframe
+from common import plugins
 from common.config.model import ModelSettings
 from common.data.histories import Histories
 from common.models import inference
 from common.models.episodes import draw_sets
 from common.models.gradients import Episodes, weight_gradients
+from common.models.layers import modules_of
 from common.models.layout import Layout
 from common.models.registry import build_model
 from common.models.snapshot import Snapshot
@@ -179,3 +184,23 @@ def test_what_cannot_work_gets_advice_that_is_true(plugin, parts, advice, batche
 def test_the_advised_layers_train(plugin, layer):
     snapshot = snapshot_of(plugin(layer=layer, adapt="self.layer(items)[0, 0] * weights['w']"))
     assert gradients(snapshot, [4, 4]).abs().min() > 0
+
+
+NOTEBOOK = """
+import coldframe, torch
+used, unrelated = torch.nn.Dropout(0.5), torch.nn.BatchNorm1d(6)
+
+class Mine(coldframe.Model):
+    def adapt(self, weights, items, ratings):
+        return used(ratings).mean()
+
+    def predict(self, weights, user, item):
+        return user
+"""
+
+
+def test_only_the_layers_that_a_class_uses_count_among_a_notebooks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "notebook", notebook := ModuleType("notebook"))
+    exec(NOTEBOOK, vars(notebook))
+    monkeypatch.setattr(plugins, "_classes", {"Mine": (notebook.Mine, "")})
+    assert modules_of(notebook.Mine(4)) == [notebook.used]
