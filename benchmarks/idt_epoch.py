@@ -14,7 +14,7 @@ from benchmarks.mmd import cpu_seconds
 from common.config.transfer import PAPER_WEIGHT, TransferConfig
 from common.data.reader import read_dataset
 from common.transfer.alignment import Alignment
-from common.transfer.domain import Learner, Split, histories_of
+from common.transfer.domain import DomainLearner, Split, histories_of
 
 TARGET_RATIO = 8
 L2 = 1e-3
@@ -34,7 +34,7 @@ def main() -> None:
         return cpu_seconds(partial(model.epoch, np.random.default_rng(0)))
 
     def ours(block: int | None) -> float:
-        learner, kept = Learner(split, settings, seed=0), torch.ones(1, settings.dim)
+        learner, kept = DomainLearner(split, settings, seed=0), torch.ones(1, settings.dim)
         samples = settings.source_samples
         penalty = Alignment([source], kept, PAPER_WEIGHT, samples, block) if block else None
         return cpu_seconds(partial(learner.trainer.run, learner.loss(L2, penalty), until=1))

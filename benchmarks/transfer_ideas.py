@@ -23,7 +23,7 @@ from common.randomness import stream
 from common.ranking import gains
 from common.trainer import Epoch, TrainerState
 from common.transfer.alignment import Alignment
-from common.transfer.domain import Learner, Split, filtered, histories_of, search_l2
+from common.transfer.domain import DomainLearner, Split, filtered, histories_of, search_l2
 from simulations.transfer.verdict import METRIC, paired_test
 
 SETTINGS = TransferConfig()
@@ -33,13 +33,13 @@ FEW_ITEMS = 5
 Idea = Callable[..., Epoch]
 
 
-def features(source: Learner, target: Learner, l2: float, weight: float) -> Epoch:
+def features(source: DomainLearner, target: DomainLearner, l2: float, weight: float) -> Epoch:
     """IDT itself, unmasked."""
     vectors = source.sample(SETTINGS.rows, stream(0))[0]
     return target.loss(l2, Alignment([vectors], torch.ones(1, SETTINGS.dim), weight, 1000, 64))
 
 
-def scores(source: Learner, target: Learner, l2: float, weight: float) -> Epoch:
+def scores(source: DomainLearner, target: DomainLearner, l2: float, weight: float) -> Epoch:
     """MMD on the interactions' scores alone, which no rotation of the axes changes."""
     wanted = source.sample(SETTINGS.rows, stream(0))[0].sum(1, keepdim=True)
     align = Alignment([wanted], torch.ones(1, 1), weight, 1000, 64)
@@ -48,10 +48,10 @@ def scores(source: Learner, target: Learner, l2: float, weight: float) -> Epoch:
     )
 
 
-def spectrum(source: Learner, target: Learner, l2: float, weight: float) -> Epoch:
+def spectrum(source: DomainLearner, target: DomainLearner, l2: float, weight: float) -> Epoch:
     """The share of the users' variance along each principal axis."""
 
-    def shares(learner: Learner) -> Tensor:
+    def shares(learner: DomainLearner) -> Tensor:
         users = learner.model.table[: learner.train.shape[0]]
         variances = torch.linalg.eigvalsh(users.T @ users)
         return torch.sqrt((variances / variances.sum()).clamp_min(1e-8))
@@ -60,10 +60,10 @@ def spectrum(source: Learner, target: Learner, l2: float, weight: float) -> Epoc
     return with_term(target.loss(l2), lambda: weight * (shares(target) - wanted).square().sum())
 
 
-def norms(source: Learner, target: Learner, l2: float, weight: float) -> Epoch:
+def norms(source: DomainLearner, target: DomainLearner, l2: float, weight: float) -> Epoch:
     """Each item's norm, drawn to that of the source's items of the same popularity."""
 
-    def of_items(learner: Learner) -> tuple[Tensor, Ints]:
+    def of_items(learner: DomainLearner) -> tuple[Tensor, Ints]:
         users, items = learner.train.shape
         counts = np.bincount(learner.train.items, minlength=items)
         return learner.model.table[users:].norm(dim=1), counts
@@ -85,8 +85,8 @@ def with_term(loss: Epoch, term: Callable[[], Tensor]) -> Epoch:
     return epoch
 
 
-def trained(split: Split, seed: int, l2: float, until: int | None = None) -> Learner:
-    learner = Learner(split, SETTINGS, seed)
+def trained(split: Split, seed: int, l2: float, until: int | None = None) -> DomainLearner:
+    learner = DomainLearner(split, SETTINGS, seed)
     learner.trainer.run(learner.loss(l2), until=until)
     if until is None:
         learner.trainer.use_best()
@@ -94,9 +94,9 @@ def trained(split: Split, seed: int, l2: float, until: int | None = None) -> Lea
 
 
 def continued(
-    split: Split, seed: int, warm: TrainerState, idea: Callable[[Learner], Epoch]
-) -> Learner:
-    learner = Learner(split, SETTINGS, seed)
+    split: Split, seed: int, warm: TrainerState, idea: Callable[[DomainLearner], Epoch]
+) -> DomainLearner:
+    learner = DomainLearner(split, SETTINGS, seed)
     learner.trainer.restore(warm)
     learner.trainer.curve.clear()
     learner.trainer.run(idea(learner))
@@ -104,7 +104,7 @@ def continued(
     return learner
 
 
-def validation(learner: Learner) -> float:
+def validation(learner: DomainLearner) -> float:
     return learner.trainer.best[1]
 
 
@@ -123,7 +123,7 @@ def targets(ratings: Ratings) -> dict[str, Ratings]:
     return {name: filtered(ratings.select(kept), 0, 0) for name, kept in rows.items()}
 
 
-def compare(ratings: Ratings, sources: dict[str, Learner], seeds: int) -> None:
+def compare(ratings: Ratings, sources: dict[str, DomainLearner], seeds: int) -> None:
     ideas: list[Idea] = [features, scores, spectrum, norms]
     ranks: dict[str, list[Ints]] = {}
     for seed in range(1, seeds + 1):
@@ -154,8 +154,8 @@ def compare(ratings: Ratings, sources: dict[str, Learner], seeds: int) -> None:
         print(f"| {name} | {' | '.join(cells)} |")
 
 
-def tuned_base(split: Split, seed: int) -> tuple[float, Learner]:
-    def score(pair: tuple[float, Learner]) -> float:
+def tuned_base(split: Split, seed: int) -> tuple[float, DomainLearner]:
+    def score(pair: tuple[float, DomainLearner]) -> float:
         return validation(pair[1])
 
     tried = search_l2(numbers(SETTINGS.l2), lambda l2: (l2, trained(split, seed, l2)), score)

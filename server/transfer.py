@@ -11,7 +11,7 @@ from common.config.transfer import PAPER_WEIGHT, TransferConfig, numbers
 from common.randomness import stream
 from common.summary.transfer import FitRecord
 from common.transfer.alignment import Alignment, specific_dimensions
-from common.transfer.domain import Learner, Split, search_l2
+from common.transfer.domain import DomainLearner, Split, search_l2
 
 _SAMPLE = 1000
 
@@ -101,8 +101,8 @@ class Target:
         alignment = Alignment(sources, kept, weight, settings.source_samples, settings.mmd_block)
         return self._finish(learner, name, l2, alignment, masked)
 
-    def _warm(self, l2: float) -> Learner:
-        learner = Learner(self._split, self._settings, self._seed)
+    def _warm(self, l2: float) -> DomainLearner:
+        learner = DomainLearner(self._split, self._settings, self._seed)
         learner.trainer.run(
             learner.loss(l2),
             until=min(self._settings.warmup_epochs, self._settings.epochs),
@@ -113,7 +113,7 @@ class Target:
 
     def _finish(
         self,
-        learner: Learner,
+        learner: DomainLearner,
         name: str,
         l2: float,
         alignment: Alignment | None = None,
@@ -130,5 +130,5 @@ class Target:
         embeddings, sample = learner.model.embeddings(), self._sample(learner)
         return Fit(name, l2, weight, *trainer.best, trainer.curve, [*masked], embeddings, sample)
 
-    def _sample(self, learner: Learner) -> Tensor:
+    def _sample(self, learner: DomainLearner) -> Tensor:
         return learner.sample(_SAMPLE, stream(self._seed, "sample"))[0]

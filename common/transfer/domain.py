@@ -109,7 +109,7 @@ class Split:
         )
 
 
-class Learner:
+class DomainLearner:
     """A fresh base model on a split, with its trainer."""
 
     def __init__(self, split: Split, settings: DomainSettings, seed: int) -> None:

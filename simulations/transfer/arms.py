@@ -12,7 +12,7 @@ from common.arrays import Ints
 from common.config.transfer import PAPER_WEIGHT, TransferConfig
 from common.randomness import stream
 from common.ranking import SeenItems
-from common.transfer.domain import Learner, Split
+from common.transfer.domain import DomainLearner, Split
 from server.transfer import Fit, Target, best_of
 
 
@@ -69,7 +69,7 @@ def fit_models(
 def random_features(split: Split, settings: TransferConfig, seed: int) -> Tensor:
     """The paper's control, IRT: the features of a model that was never trained."""
     generator = stream(seed, "irt")
-    untrained = Learner(split, settings, int(generator.integers(2**63)))
+    untrained = DomainLearner(split, settings, int(generator.integers(2**63)))
     return untrained.sample(settings.rows, generator)[0]
 
 

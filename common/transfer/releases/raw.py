@@ -56,19 +56,19 @@ def raw_samples(ratings: "Ratings", settings: DomainSettings) -> tuple[Floats, I
 
     The base model's L2 is chosen on the source's own validation items.
     """
-    from common.transfer.domain import Learner, Split, filtered, histories_of, search_l2
+    from common.transfer.domain import DomainLearner, Split, filtered, histories_of, search_l2
 
     seed = public_seed(settings.seed)
     whole = histories_of(filtered(ratings, settings.users_over, settings.items_over))
     split = Split.draw(whole, seed)
 
-    def trained(l2: float) -> Learner:
-        learner = Learner(split, settings, seed)
+    def trained(l2: float) -> DomainLearner:
+        learner = DomainLearner(split, settings, seed)
         learner.trainer.run(learner.loss(l2))
         learner.trainer.use_best()
         return learner
 
-    def score(learner: Learner) -> float:
+    def score(learner: DomainLearner) -> float:
         return learner.trainer.best[1]
 
     best = max(search_l2(numbers(settings.l2), trained, score), key=score)

@@ -11,7 +11,7 @@ from common.models.lightgcn import Graph, LightGCN
 from common.ranking import SeenItems
 from common.transfer import bpr
 from common.transfer.alignment import Alignment
-from common.transfer.domain import Learner, Split, histories_of
+from common.transfer.domain import DomainLearner, Split, histories_of
 from common.transfer.mmd import mmd
 
 USERS, ITEMS = np.array([0, 0, 1, 1, 1, 2]), np.array([0, 1, 1, 2, 3, 0])
@@ -78,7 +78,7 @@ def test_a_score_gap_of_minus_200_has_the_limiting_gradient():
 def test_cuda_matches_the_cpu_and_steps_without_a_host_sync(model):
     split = Split.draw(histories_of(demo_domain("demo-target").ratings), 0)
     settings = (DomainSettings(model=model, device=device) for device in ("cpu", "cuda"))
-    on_cpu, on_gpu = (Learner(split, one, 0) for one in settings)
+    on_cpu, on_gpu = (DomainLearner(split, one, 0) for one in settings)
     for learner in (on_cpu, on_gpu):
         next(learner.loss(0.01)(np.random.default_rng(0)))
     torch.testing.assert_close(on_gpu.model.table.grad.cpu(), on_cpu.model.table.grad)

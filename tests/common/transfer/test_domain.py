@@ -6,7 +6,7 @@ from common.config.transfer import DomainSettings
 from common.data.demo_domains import demo_domain
 from common.data.tables import Ratings
 from common.ranking import SeenItems
-from common.transfer.domain import Learner, Split, filtered, histories_of, search_l2
+from common.transfer.domain import DomainLearner, Split, filtered, histories_of, search_l2
 
 
 def pairs(histories):
@@ -14,7 +14,7 @@ def pairs(histories):
 
 
 def trained(split, **settings):
-    learner = Learner(split, DomainSettings(dim=4, epochs=3, validate_every=1, **settings), 0)
+    learner = DomainLearner(split, DomainSettings(dim=4, epochs=3, validate_every=1, **settings), 0)
     learner.trainer.run(learner.loss(0.01))
     learner.trainer.use_best()
     return learner
