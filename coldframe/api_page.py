@@ -16,7 +16,8 @@ _INTRODUCTION = """# Python API
 This page lists every public name. [Work in a notebook](../how-to/notebook.md) shows them in use.
 `**options` stands for the [settings](settings.md) as keywords, which `help(coldframe.train)` also
 lists; their types are the `TypedDict`s in `coldframe.options`. `python -m coldframe.reference`
-writes this page from the docstrings. The fields of a run's `summary` have [their own page](summary.md).
+writes this page from the docstrings.
+The fields of a run's `summary` have [their own page](summary.md).
 
 The examples run as tests. They assume `import coldframe`, a pandas frame `ratings` with the columns
 user, item and rating, the folder `run` from `coldframe.train(ratings, out="run")`, and the folder

@@ -30,7 +30,7 @@ def build_app() -> typer.Typer:
 
 
 def _spare_full_collections() -> None:
-    """Each one walks all that torch and SciPy made on import, which adds a tenth to a short run."""
+    """Make full garbage collections rare: walking torch and SciPy adds a tenth to a short run."""
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
     atexit.register(gc.freeze)
 

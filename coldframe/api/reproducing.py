@@ -112,7 +112,7 @@ def _melu(folder: Path, options: dict[str, Any]) -> Iterator[Row]:
 
 
 def _trained(folder: Path, options: Row, split: str = "scenarios") -> list[TrainSummary]:
-    """One run for each method in a comma list, on one split. Only the federated get any noise."""
+    """Train each method of a comma list on one split. Only the federated ones get any noise."""
     if options.get("test") is not None or options.get("split", split) != split:
         raise InputError("a paper's table has a split of its own: leave out test and split")
     if isinstance(data := options["data"], str | Path) and Path(data).resolve() == folder.resolve():

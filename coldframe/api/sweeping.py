@@ -120,7 +120,7 @@ class Study:
         self.summary = StudyFolder(self.path).summary()
 
     def __repr__(self) -> str:
-        trials = f"{len(self.summary['trials'])} trials of {self.summary['of']}"
+        trials = f"{len(self.summary['trials'])} trial(s) of {self.summary['of']}"
         axes = [key for key, values in self.summary["options"].items() if len(values) > 1]
         over = f" over {', '.join(axes)}" if axes else ""
         return shown(self, self.path, [trials + over, f"{len(self.failed)} failed"])

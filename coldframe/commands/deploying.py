@@ -159,7 +159,7 @@ def ledger(
 
 
 def _stay_offline(superlink: str) -> None:
-    """Flower reads these when it is imported."""
+    """Set the environment that keeps Flower from outside calls, before it is imported."""
     from coldframe.deployment.proxies import bypass_proxy
 
     os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1")

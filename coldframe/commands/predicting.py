@@ -107,7 +107,7 @@ def _open(folder: Path, **files: str | None) -> tuple[Any, dict[str, str]]:
 
 
 def _write_csv(frame: "pd.DataFrame") -> None:
-    """A pipe or a file gets ids exactly as they are, and may take only the first rows."""
+    """Write CSV to standard output, with ids as they are. A pipe may take only the first rows."""
     from common.data.writing import write_csv
 
     with suppress(BrokenPipeError):

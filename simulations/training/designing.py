@@ -59,7 +59,7 @@ class Setup:
 def read_sources(
     settings: TrainConfig, frames: Mapping[str, Any]
 ) -> tuple[Dataset, Ratings | None]:
-    """The data with its side tables, and the test ratings. `frames` take the place of files."""
+    """Read the data, its side tables and the test ratings. `frames` take the place of files."""
     sources = {key: frames.get(key, getattr(settings, key)) for key in FILE_SETTINGS}
     for key, source in sources.items():
         if isinstance(source, str) and source == IN_MEMORY:
@@ -76,7 +76,7 @@ def read_experiment(settings: TrainConfig, frames: Mapping[str, Any]) -> Experim
 
 
 def read_again(setup: Setup, frames: Mapping[str, Any]) -> Experiment | None:
-    """The experiment of an earlier run, from its files or `frames`. None if they have changed."""
+    """Read an earlier run's experiment again, or return None if its data has changed."""
     experiment = read_experiment(setup.as_read, frames)
     return experiment if experiment.fingerprint() == setup.data["hash"] else None
 
@@ -109,7 +109,7 @@ def design(
 
 
 def release_of(setup: Setup, experiment: Experiment, parameters: dict[str, Floats]) -> Release:
-    """All that a run with these parameters publishes."""
+    """Assemble all that a run with these parameters publishes."""
     statement = setup.statement
     if "split_version" not in setup.data:
         statement = as_proved(statement, experiment.catalogue.encoder, len(experiment.user_ids))
@@ -124,7 +124,7 @@ def release_of(setup: Setup, experiment: Experiment, parameters: dict[str, Float
 
 
 def _warn_of_untrained(settings: TrainConfig, plan: Plan) -> None:
-    """The built-in models start from weights that serve as they are. A plug-in may not."""
+    """Warn if a plug-in's weights will not train. Only built-in ones are known to serve as is."""
     names = build_model(settings).initial_weights(stream(0)).keys()
     if (
         names
@@ -179,7 +179,7 @@ def _statement(
 
 
 def _without_roster(statement: Statement) -> Statement:
-    """With no public roster, the guarantee holds only among inputs that have the same users."""
+    """Narrow the guarantee to inputs that have the same users, as no roster is public."""
     public = [fact for fact in statement.public if "roster" not in fact]
     neighbours = f"{statement.neighbours}, as long as the list of users stays the same"
     changes = {"public": (*public, "who has any rating, as no --roster was given")}

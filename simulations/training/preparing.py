@@ -45,13 +45,13 @@ class TrainFolder(RunFolder):
         write_json(self.plan, content)
 
     def keep_plugin(self, method: str) -> None:
-        """The run uses this copy from now on, so a later edit of the file cannot change it."""
+        """Copy a model's file into the run, so that a later edit of it cannot change the run."""
         if is_plugin_file(method) and (kept := beside(self._plugins, method)) != method:
             with replacing(Path(kept)) as copy:
                 copy.write_bytes(Path(method).read_bytes())
 
     def setup(self, *, checked: bool = False) -> Setup:
-        """Refuses plug-ins that the user has not asked for, unless `prepare` has `checked` them."""
+        """Read the stored setup. Unless already `checked`, refuse plug-ins that are not allowed."""
         stored = read_json(self.plan)
         with reading(self.plan):
             settings = TrainConfig.build(stored["settings"])
@@ -66,7 +66,7 @@ class TrainFolder(RunFolder):
         return Setup(settings, plan, statement, stored["data"])
 
     def require_untrained(self) -> None:
-        """A new plan for a run that has trained would spend its budget again."""
+        """Refuse to plan a run that has trained, since that would spend its budget again."""
         traces = (self.work / "shards", charging_mark(self.work))
         if self.finished or any(trace.exists() for trace in traces):
             raise DamageError(self.plan, "the run cannot resume without it")
@@ -77,7 +77,7 @@ class TrainFolder(RunFolder):
 
 
 def prepare(settings: TrainConfig, frames: Mapping[str, Any] | None = None) -> Path:
-    """`frames` are objects to read in place of the files that `settings` name."""
+    """Make the run's folder, or reopen it to resume. `frames` take the place of files."""
     frames, settings = frames or {}, completed(settings)
     if settings.resume:
         run = TrainFolder.reopen(settings.out)
@@ -111,7 +111,7 @@ def _resume(run: TrainFolder, settings: TrainConfig, frames: Mapping[str, Any]) 
 def _require_same_data(
     run: TrainFolder, setup: Setup, settings: TrainConfig, frames: Mapping[str, Any]
 ) -> None:
-    """The files may have moved. If one is gone, the run's prepared copy suffices."""
+    """Refuse changed data. Files may move, and if one is gone the run's prepared copy suffices."""
     now, before = settings.given(), run.settings()
     files = [key for key in FILE_SETTINGS if key in now]
     moved = {key: now[key] for key in files if _place(now[key]) != _place(before.get(key))}
@@ -131,13 +131,13 @@ def _place(name: str | None) -> Path | None:
 
 
 def _is_gone(stored: str) -> bool:
-    """A file's stored path is absolute, unlike a data set's name. A pipe is as good as gone."""
+    """Tell whether stored data can no longer be read, as a frame, a pipe or a deleted file."""
     path = Path(stored)
     return stored == IN_MEMORY or (path.is_absolute() and not (path.is_file() or path.is_dir()))
 
 
 def completed(settings: TrainConfig) -> TrainConfig:
-    """With absolute paths, and on resuming with the settings that the run began with."""
+    """Make paths absolute, allow the given plug-ins, and on resuming add the stored settings."""
     run = TrainFolder.reopen(settings.out) if settings.resume else None
     stored, given = run.settings() if run else {}, settings.given()
     for key in FILE_SETTINGS:

@@ -92,7 +92,7 @@ class AdditiveMechanism(ProvedMechanism):
     def randomise_sum(
         self, total: Floats, users: int, noise_multiplier: float, noise: Noise
     ) -> Floats:
-        """Distributed as the sum of `randomise` over that many users."""
+        """Add the noise of that many users at once, distributed as the sum of their `randomise`."""
 
     def randomise(self, vectors: Floats, noise_multiplier: float, noise: Noise) -> Floats:
         return self.randomise_sum(vectors, 1, noise_multiplier, noise)
@@ -106,8 +106,8 @@ class SignMechanism(ProvedMechanism):
 
     @abstractmethod
     def evidence(self, reports: Floats, noise_multiplier: float) -> tuple[Floats, Floats]:
-        """Log-likelihoods of +1 and of -1 at each entry, less that of all zeros."""
+        """Return the log-likelihoods of +1 and of -1 at each entry, less that of all zeros."""
 
     @abstractmethod
     def sign_information(self, noise_multiplier: float, size: int) -> float:
-        """Roughly, the Fisher information of a report about a rare sign, for planning."""
+        """Estimate the Fisher information of a report about a rare sign, for planning."""

@@ -141,7 +141,7 @@ def test_a_sweep_takes_classes_made_by_a_function(small_data, tmp_path, one_bit)
     axes = {"method": [shifted(0), shifted(1)], "privacy": one_bit, "seed": 0}
     study = coldframe.sweep(small_data, **axes, reference=False, out=tmp_path)
     assert study.results["rmse"].nunique() == 2
-    assert repr(study) == f"<Study in {tmp_path}; 2 trials of train over method; 0 failed>"
+    assert repr(study) == f"<Study in {tmp_path}; 2 trial(s) of train over method; 0 failed>"
     assert coldframe.sweep(small_data, out=tmp_path, resume=True).results.equals(study.results)
 
 
