@@ -15,7 +15,7 @@ from server.nodes import exchange, find_nodes
 
 @dataclass(frozen=True)
 class SourceRequest:
-    """`number` tells a run's sources apart. Only a simulated node looks at `shard`."""
+    """A request to the run's source of this `number`. Only a simulated node looks at `shard`."""
 
     number: int
     name: str
@@ -25,7 +25,7 @@ class SourceRequest:
 def collect_features(
     grid: Grid, requests: Sequence[SourceRequest], settings: DomainSettings
 ) -> Iterator[FeatureSet]:
-    """Each source's features in turn. If there are fewer nodes than sources, they share."""
+    """Yield each source's features in turn. If there are fewer nodes than sources, they share."""
     nodes = find_nodes(grid) if requests else []
     messages = [
         Message(

@@ -103,7 +103,7 @@ def evaluate(
 
 
 def _unmoved(trained: dict[str, Floats], untrained: dict[str, Floats]) -> list[str]:
-    """The names of the weights that are just as they began."""
+    """Name the weights that are just as they began."""
     return [
         name
         for name, start in untrained.items()
@@ -112,7 +112,7 @@ def _unmoved(trained: dict[str, Floats], untrained: dict[str, Floats]) -> list[s
 
 
 def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> RoundedScores:
-    """Each scenario's scores with whole ratings as predictions.
+    """Score each scenario with whole ratings as predictions.
 
     MAE is least at the median. That is a rating, and lies off the mean where ratings are skewed.
     """
@@ -132,7 +132,7 @@ def _rounded(scorer: Scorer, predictions: dict[str, Floats], shift: float) -> Ro
 
 
 def _best_shift(experiment: Experiment, model: Recommender, trained: dict[str, Floats]) -> float:
-    """What to add before rounding, by the MAE of the validation ratings; with none, nothing."""
+    """Choose what to add before rounding, by the validation MAE. With no ratings it is 0."""
     scorer = Scorer(experiment, Part.VALIDATION, experiment.training_histories())
     found, quarter = (
         scorer.predict(model, trained),
@@ -144,7 +144,7 @@ def _best_shift(experiment: Experiment, model: Recommender, trained: dict[str, F
 
 
 def _nearest(experiment: Experiment, predictions: Floats) -> Floats:
-    """The nearest of the ratings that training saw."""
+    """Round to the nearest of the ratings that training saw."""
     levels = np.unique(experiment.rows.values[experiment.rows_in(Part.TRAIN)])
     return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, predictions)]
 

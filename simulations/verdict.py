@@ -53,7 +53,7 @@ def over_runs(verdicts: Sequence[FederationVerdict]) -> str:
 
 
 def _lead(users: Ints, errors: Floats, rival: Floats) -> int:
-    """1 if the squared `errors` are clearly below the rival's, -1 if clearly above, else 0."""
+    """Return 1 if the squared `errors` are clearly below the rival's, -1 if above, else 0."""
     _, low, high = mean_with_interval(users, rival - errors)
     gain = np.sqrt(rival.mean()) - np.sqrt(errors.mean())
     if low is None or high is None or abs(gain) <= _VISIBLE * np.sqrt(rival.mean()):

@@ -12,7 +12,7 @@ PAPER_BATCH = 1048
 
 
 def specific_dimensions(target: Tensor, source: Tensor, count: int) -> list[int]:
-    """The `count` dimensions whose removal lowers the MMD of two sets [rows, dim] the most."""
+    """Find the `count` dimensions whose removal most lowers the MMD of two sets [rows, dim]."""
     if count == 0:
         return []
     without_each = 1 - torch.eye(target.shape[1], device=target.device)

@@ -25,7 +25,7 @@ Model = TypeVar("Model")
 
 
 def filtered(ratings: Ratings, users_over: int, items_over: int) -> Ratings:
-    """The paper's filters, once each and items first. Ids left with no row go; so do values."""
+    """Apply the paper's filters once each, items first. Drop values, and ids left with no row."""
     kept = ratings.select(np.bincount(ratings.items)[ratings.items] > items_over)
     kept = kept.select(np.bincount(kept.users)[kept.users] > users_over)
     known_users, users = np.unique(kept.users, return_inverse=True)
@@ -69,7 +69,7 @@ def search_l2(
 
 @dataclass(frozen=True)
 class Split:
-    """`seen` is `train` with the validation items. Neither depends on the test items."""
+    """A leave-one-out split. `seen` is `train` with the validation items, and no test item."""
 
     train: SeenItems
     seen: SeenItems
@@ -89,7 +89,7 @@ class Split:
 
     @classmethod
     def holding_out(cls, whole: SeenItems, validation: Ints, test: Ints, seed: int) -> Self:
-        """`validation` and `test` are positions in `whole`. Users with every item do not train."""
+        """Hold out the given positions of `whole`. Users with every item do not train."""
 
         def without(*rows: Ints) -> SeenItems:
             gone = np.concatenate([np.flatnonzero(whole.unseen_counts[whole.users] == 0), *rows])

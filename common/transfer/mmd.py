@@ -71,7 +71,7 @@ def _rescaled(points: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _pair_weight(blocks: int, size: int) -> float:
-    """The weight of two vectors of one set in one block: 1 / size^2 if there is one block."""
+    """Weigh two vectors of one set in one block: 1 / size^2 if there is one block."""
     total = blocks * size
     return (total - 1) / (total**2 * (size - 1)) if size > 1 else 1.0
 

@@ -62,7 +62,7 @@ def attack_uploads(
 
 
 def attack_membership(experiment: Experiment, release: Release) -> float | None:
-    """The AUC of telling users who trained from those who did not, given their histories.
+    """Return the AUC of telling users who trained from the others, given their histories.
 
     The score is how much better than on-device only the model predicts half of a user's history
     from the other half.

@@ -40,20 +40,20 @@ class Probe:
         return cls(plan, plan.sample_size or min(size, _LONGEST))
 
     def at_epsilon_1(self) -> "Probe":
-        """The same randomiser, calibrated again: against a small claim, a fault shows sooner."""
+        """Calibrate the same randomiser again: against a small claim, a fault shows sooner."""
         budget = self.plan.budget
         weaker = Budget.of(BudgetSettings(privacy=budget.privacy, epsilon=1), 1, budget.delta)
         return Probe(self.plan.model_copy(update={"budget": weaker}), self.size)
 
     def holding(self, vector: Floats, users: int) -> Updates:
-        """Half is table rows and half dense, as in a real update: a clip must span both."""
+        """Build updates that are half table rows and half dense, since a clip must span both."""
         half, values = self.size // 2, torch.from_numpy(vector).expand(users, -1)
         places, lists = torch.arange(half).repeat(users), Ragged(np.full(users, half))
         rows = Block(0, half, values[:, :half].reshape(-1, 1), places, lists)
         return Updates(self.size, [*([rows] if half else []), Block.dense(half, values[:, half:])])
 
     def send(self, updates: Updates, round_number: int, node: int = 0) -> Floats:
-        """What an untrusted party sees when the users of one node hold `updates`."""
+        """Return what an untrusted party sees when the users of one node hold `updates`."""
         plan, users = self.plan, len(updates)
         batches = [(np.arange(users), updates)]
         noise = plan.noise(round_number, node)
@@ -71,7 +71,7 @@ class Probe:
 
 
 def lower_bound(probe: Probe, trials: int) -> dict[str, Any]:
-    """The best of three canaries: one entry, sixteen, and all. A wrong norm needs the last two."""
+    """Try canaries of one entry, of sixteen and of all. A wrong norm needs the last two."""
     budget = probe.plan.budget
     widths = sorted({1, min(16, probe.size), probe.size})
     confidence = 1 - (1 - CONFIDENCE) / len(widths)
@@ -99,7 +99,7 @@ def lower_bound(probe: Probe, trials: int) -> dict[str, Any]:
 
 
 def noise_correlations(probe: Probe) -> dict[str, float]:
-    """How alike the noise of two uploads is. Reused noise cancels when they are subtracted."""
+    """Measure how alike two uploads' noise is. Reused noise cancels when they are subtracted."""
     plan, nothing = probe.plan, np.zeros(probe.size, dtype=np.float32)
 
     def noise(users: int = 1, shift: int = 0, node: int = 0) -> Floats:

@@ -59,7 +59,7 @@ def first_users(ratings: Ratings) -> Ratings:
 
 
 def first_user(ratings: Ratings, among: Texts | None = None) -> str | None:
-    """The first by id with two ratings or more, whose going would shift the most places."""
+    """Pick the first user by id with two ratings or more, whose going shifts the most places."""
     counts = np.bincount(first_users(ratings).users)
     eligible = ratings.user_ids[np.flatnonzero(counts > 1)]
     allowed = set(eligible if among is None else among)
@@ -74,7 +74,7 @@ def held(users: Texts, items: Texts, values: Floats) -> Held:
 
 
 def others_moved(before: Held, after: Held, user: str) -> int:
-    """How many users other than `user` train on something else."""
+    """Count the users other than `user` who train on something else."""
     return sum(before.get(one) != after.get(one) for one in {*before, *after} - {user})
 
 
@@ -83,7 +83,7 @@ def highest(values: Iterable[float | None]) -> float | None:
 
 
 def _changed(ratings: Ratings, own: Bools) -> Ratings:
-    """The user has lost a rating, and holds the opposite opinion in all the others."""
+    """Drop one of a user's ratings, and mirror all their others on the scale."""
     if (values := ratings.values) is not None:
         mirrored = np.clip(values.min() + values.max() - values, values.min(), values.max())
         ratings = replace(ratings, values=np.where(own, mirrored, values))

@@ -23,7 +23,7 @@ _ONLY_NODES = "Only the nodes' preparing was checked: for canaries and attacks, 
 
 
 def audit_holdings(dataset: Dataset, public: Public) -> dict[str, Any]:
-    """How many other users of a node train on something else once one user is removed or changed.
+    """Count a node's other users whose training data moves when one user is removed or changed.
 
     A node computes each user's upload alone, from that user's ratings and the public inputs.
     """
@@ -51,7 +51,7 @@ def audit_holdings(dataset: Dataset, public: Public) -> dict[str, Any]:
 
 
 def node_folders(path: Path) -> list[Path]:
-    """The node at `path`, or those of the deployment at `path`."""
+    """Return the node at `path`, or those of the deployment at `path`."""
     folders = [path, *sorted(path.iterdir())] if path.is_dir() else []
     return [one for one in folders if (one / ROSTER_FILE).exists() and (one / PUBLIC_FILE).exists()]
 

@@ -45,14 +45,14 @@ class Prepared:
         return cls(experiment, setup, strategy)
 
     def published(self, folder: Path) -> dict[str, bytes]:
-        """The plan that nodes are sent, and each file of the release before any upload."""
+        """Return the plan that nodes are sent, and each file of the release before any upload."""
         parameters = self.strategy.layout.views(self.strategy.optimiser.model())
         release_of(self.setup, self.experiment, parameters).save(folder)
         files = {path.name: path.read_bytes() for path in folder.iterdir()}
         return files | {"plan": self.setup.plan.model_dump_json().encode()}
 
     def clipped_upload(self, user_ids: Texts) -> Floats:
-        """What a node of these users would send in the first round, but for the noise."""
+        """Return what a node of these users would send in the first round, but for the noise."""
         request, arrays = self.strategy.request(0)
         quiet = request.plan.budget.model_copy(update={"noise_multiplier": 0.0})
         plan = request.plan.model_copy(update={"budget": quiet})
@@ -106,7 +106,7 @@ def audit_preparation(settings: TrainConfig, dataset: Dataset, trained: Texts) -
 
 
 def _covers_removal(run: Prepared) -> bool:
-    """A local run on the splits of version 1 claims nothing of a user who has left the roster."""
+    """Tell whether the claim covers a removed user. A local one on version 1's splits does not."""
     trust, facts = run.setup.plan.budget.trust, run.experiment.facts
     return (
         facts["split_version"] > 1 or facts["roster_declared"] or trust.assumptions.against_no_data

@@ -41,7 +41,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Trace:
-    """A level has one mark, and spans the chart."""
+    """One series of a chart. A level has one mark, and spans the chart."""
 
     label: str
     style: Style
@@ -56,7 +56,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Axis:
-    """`ticks` map a value to its text, and `low` and `high` are after any logarithm."""
+    """A chart's axis. `ticks` map a value to text, and its ends are after any logarithm."""
 
     label: str
     ticks: dict[float, str]
@@ -153,5 +153,5 @@ def log_axis(label: str, values: Sequence[float], *, round_ticks: bool = False) 
 
 
 def category_axis(label: str, names: Sequence[str]) -> Axis:
-    """A name's value is its place in `names`."""
+    """Make an axis on which a name's value is its place in `names`."""
     return Axis(label, dict(enumerate(names)), -0.5, len(names) - 0.5)

@@ -157,7 +157,7 @@ class Comparison(Generic[Run]):
         return Section("Settings tried", text, charts, [ResultTable.of("settings", rows)])
 
     def _along(self, axis: str, metric: str, validation: Measure[Run]) -> Chart | None:
-        """Each line at its largest epsilon, with the other tuned settings as most seeds picked.
+        """Chart one axis: each line at its largest epsilon, the rest as most seeds picked.
 
         Settings share their splits, so an interval over the splits would say nothing of a gap.
         """

@@ -90,18 +90,18 @@ class Point(Generic[Run]):
 
 
 def tried_points(runs: Sequence[Run]) -> list[Point[Run]]:
-    """A point for each setting, whether or not a sweep picked it."""
+    """Make a point for each setting, whether or not a sweep picked it."""
     return _points(runs, lambda run: repr(run.tuned))
 
 
 def picked_points(runs: Sequence[Run]) -> list[Point[Run]]:
-    """A point for a sweep's picks at each epsilon, which may differ from seed to seed."""
+    """Make a point for a sweep's picks at each epsilon, which may differ from seed to seed."""
     points = _points(runs, lambda run: (run.best, spelled(run.tuned) and run.path.parent))
     return [point for point in points if point.runs[0].best]
 
 
 def _points(runs: Sequence[Run], apart: Callable[[Run], Hashable]) -> list[Point[Run]]:
-    """By line in the order given, lines with a guarantee first, and along each by epsilon."""
+    """Group runs into points: by line, those with a guarantee first, and then by epsilon."""
     groups: defaultdict[tuple[str, float | None, Hashable], list[Run]] = defaultdict(list)
     for run, line in zip(runs, _line_names(runs), strict=True):
         groups[line, run.epsilon_level, apart(run)].append(run)
@@ -111,7 +111,7 @@ def _points(runs: Sequence[Run], apart: Callable[[Run], Hashable]) -> list[Point
 
 
 def _line_names(runs: Sequence[ReportedRun]) -> list[str]:
-    """The mechanism, and whatever else tells a run from others with that mechanism."""
+    """Name each run's line by its mechanism, and whatever else tells it from the others."""
     traits = [_traits(run) for run in runs]
     kinds = [(run.summary["method"], run.privacy.mechanism) for run in runs]
     first = dict(zip(kinds, traits, strict=True))

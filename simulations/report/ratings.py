@@ -43,7 +43,7 @@ def _scores(run: RatingRun, who: str, group: str, name: str) -> Mapping[str, Any
 def _score(
     who: str = "model", metric: str = "rmse", group: str = "", name: str = ""
 ) -> Measure[RatingRun]:
-    """Over all test ratings, or those of one scenario or one length of history."""
+    """Measure a score over all test ratings, or those of one scenario or one length of history."""
 
     def measure(run: RatingRun) -> Estimate | None:
         scores = _scores(run, who, group, name)
@@ -124,7 +124,7 @@ def _across(
     measure: Callable[[str, str], Measure[RatingRun]],
     references: Sequence[str],
 ) -> Chart | None:
-    """Each line at its largest epsilon, across scenarios or lengths of history."""
+    """Chart each line at its largest epsilon, across scenarios or lengths of history."""
     lines = [(point.label, point.runs, "model") for point in shown.loosest]
     lines += [(label, shown.splits, REFERENCES[label]) for label in references]
     series = {

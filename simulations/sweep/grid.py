@@ -146,7 +146,7 @@ def make_grid(
 
 
 def _seeds(options: Options, study: StudySettings) -> list[tuple[int, bool]]:
-    """Each repeat's number, and whether it also seeds the noise."""
+    """Return each repeat's number, and whether it also seeds the noise."""
     given = [PrivacySettings.build({"seed": text}).seed or 0 for text in options.get("seed", [])]
     if len(given) > 1 and study.seeds > 1:
         raise InputError("give several values of seed, or seeds, not both")
@@ -157,7 +157,7 @@ def _seeds(options: Options, study: StudySettings) -> list[tuple[int, bool]]:
 def _combinations(
     task: Task[Any, Any], options: Options, axes: list[str], idle_of: IdleOf
 ) -> list[Trial]:
-    """Every combination, once each after dropping what its mechanism lacks and its idle axes."""
+    """List each combination once, without what its mechanism lacks or its idle axes."""
     places, remedies, sweep = {}, {}, task.sweep()
     for combination in itertools.product(*options.values()):
         values = _applicable(sweep.applicable(dict(zip(options, combination, strict=True))))
@@ -187,7 +187,7 @@ def _applicable(values: dict[str, str]) -> dict[str, str]:
 
 
 def _idle_notes(task: Task[Any, Any], places: list[Trial], idle_of: IdleOf) -> list[str]:
-    """One note for each setting that was changed and that no trial reads."""
+    """Make one note for each setting that was changed and that no trial reads."""
     notes: dict[str, str] = {}
     read: set[str] = set()
     for place in places:

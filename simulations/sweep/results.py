@@ -41,12 +41,12 @@ def _finished(study: StudyFolder, names: set[str]) -> dict[str, ReportedRun]:
 
 
 def _split(trial: Trial) -> int:
-    """The seed of the trial's split."""
+    """Return the seed of the trial's split."""
     return int(trial.values.get("split_seed", trial.seed))
 
 
 def _picked(grid: ParameterGrid, runs: Mapping[str, ReportedRun]) -> set[str]:
-    """At each epsilon and on each split, the trials of the setting that validates best.
+    """Pick, at each epsilon and on each split, the trials of the setting that validates best.
 
     Only seeds that share a split are pooled: one split validates on ratings that another tests.
     """

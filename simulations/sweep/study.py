@@ -79,7 +79,7 @@ def run_study(
 
 
 def _as_planned(own: StudySettings, options: Options, inputs: Inputs) -> ParameterGrid:
-    """The grid without the axes that the data's size leaves idle."""
+    """Make the grid again, without the axes that the data's size leaves idle."""
     axes = [key for key, values in options.items() if len(values) > 1]
     sweep = TASKS[inputs.grid.task].sweep()
 

@@ -77,7 +77,7 @@ def serve(grid: Grid, folder: Path, progress: Progress) -> None:
 
 
 def balanced_homes(sizes: Ints, nodes: int) -> Ints:
-    """Each user's node. Dealing from the longest history down, back and forth, evens the load."""
+    """Give each user a node, dealing back and forth from the longest history to even the load."""
     turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * nodes)
     return np.minimum(turns, 2 * nodes - 1 - turns)
 

@@ -67,14 +67,14 @@ def fit_models(
 
 
 def random_features(split: Split, settings: TransferConfig, seed: int) -> Tensor:
-    """The paper's control, IRT: the features of a model that was never trained."""
+    """Make the paper's control, IRT: the features of a model that was never trained."""
     generator = stream(seed, "irt")
     untrained = DomainLearner(split, settings, int(generator.integers(2**63)))
     return untrained.sample(settings.rows, generator)[0]
 
 
 def matched_gaussians(sources: Sequence[Tensor], seed: int) -> list[Tensor]:
-    """For each source, vectors that share only its mean and spread in each dimension."""
+    """Draw, for each source, vectors that share only its mean and spread in each dimension."""
     generator = stream(seed, "gaussian")
     draws = (generator.standard_normal(tuple(source.shape), dtype=np.float32) for source in sources)
     return [

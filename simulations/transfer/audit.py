@@ -84,7 +84,7 @@ def audit_transfer(path: str | Path, data: Source | Dataset | None = None) -> di
 
 
 def _subject(path: Path) -> tuple[str, FeatureSet, TransferConfig, str | None]:
-    """The release's name, itself, the settings to make it again, and where its data was."""
+    """Return the release's name, itself, the settings to make it again, and where its data was."""
     if not path.is_dir():
         features = FeatureSet.load(path)
         return path.name, features, TransferConfig(dim=features.vectors.shape[1], masked=0), None
@@ -108,7 +108,7 @@ def likeness(vectors: Floats) -> Floats:
 
 
 def linking_auc(vectors: Floats, users: Ints) -> float | None:
-    """How well the samples alone tell pairs of one user from pairs of two."""
+    """Measure how well the samples alone tell pairs of one user from pairs of two."""
     vectors, users = vectors[:_LINKED_ROWS], users[:_LINKED_ROWS]
     pairs = np.triu_indices(len(users), 1)
     return auc(likeness(vectors)[pairs], users[pairs[0]] == users[pairs[1]])
@@ -154,7 +154,7 @@ def private_canary(ratings: Ratings, epsilon: float, delta: float, dim: int) -> 
 
 
 def _membership(score: Callable[[int], float], trials: int, delta: float) -> dict[str, Any]:
-    """`score` is given 0 for the world with the canary, and 1 for the one without."""
+    """Bound epsilon from a `score` of world 0, which has the canary, and of world 1."""
     drawn = trials + trials // 2
     scores = np.array([[score(world) for _ in range(drawn)] for world in (0, 1)])
     return {
@@ -167,7 +167,7 @@ def _membership(score: Callable[[int], float], trials: int, delta: float) -> dic
 
 
 def _with_and_without_canary(ratings: Ratings) -> tuple[Ratings, Ratings]:
-    """The first items of the source's first users, and those with one far busier user."""
+    """Return a few items of the source's first users, with and without a far busier user."""
     order = np.lexsort((ratings.items, ratings.users))
     users, items = ratings.users[order], ratings.items[order]
     place = np.arange(len(users)) - np.searchsorted(users, users)

@@ -16,7 +16,7 @@ _POINTS = 250
 
 
 def draw_features(path: Path, sources: Sequence[Tensor], base: Fit, transferred: Fit) -> None:
-    """Two panels of one embedding: the sources with the target before, and after, transfer."""
+    """Draw two panels of one embedding: the sources with the target before and after transfer."""
     # Different interactions in each panel: t-SNE would pair one's two versions, and hide the rest.
     groups = [x[:_POINTS] for x in (base.features[::2], transferred.features[1::2], *sources)]
     vectors = torch.cat(groups).cpu().numpy()

@@ -57,7 +57,7 @@ def serve(grid: "Grid", folder: Path, progress: Progress) -> None:
 def _epoch_reporter(
     settings: TransferConfig, trial: int, progress: Progress
 ) -> Callable[[str, int], None]:
-    """Progress in epochs. A trial's share is a guess, since the L2 search may go on or stop."""
+    """Report progress in epochs. A seed's share is a guess, since the L2 search may stop early."""
     weights = len({*numbers(settings.weight), PAPER_WEIGHT} - {0}) if settings.sources else 0
     forks = (weights + 2 * settings.controls) * (settings.epochs - settings.warmup_epochs)
     share, epochs = min(4, len(numbers(settings.l2))) * settings.epochs + forks, itertools.count(1)
@@ -98,7 +98,7 @@ def _trial(
     first: bool,
     report: Callable[[str, int], None],
 ) -> tuple[dict[str, Ints], SeedRecord]:
-    """One seed's test ranks and facts. The first seed's model is the one that the run keeps."""
+    """Run one seed, and return its test ranks and record. The run keeps the first's model."""
     result, checkpoints = run.work / f"trial-{seed}.safetensors", run.work / f"seed-{seed}"
     if not result.exists():
         target = StoredDomain.load(run.target)
@@ -131,7 +131,7 @@ def _trial(
 
 
 def _metrics(ranks: Ints) -> dict[str, float]:
-    """From ranks [2, ...], among the sampled negatives and among all items."""
+    """Score ranks [2, ...], among the sampled negatives and among all items."""
     full = {f"full_{name}": value for name, value in ranking_metrics(ranks[1]).items()}
     return ranking_metrics(ranks[0]) | full
 
@@ -177,7 +177,7 @@ def _summary(
 
 
 def _statement(statements: Sequence[Statement]) -> Statement:
-    """What covers a user of any one source: the weakest of the sources' guarantees."""
+    """State what covers a user of any one source: the weakest of the sources' guarantees."""
     if not statements:
         return Statement(mechanism="none", unreleasable_because=("there is no source",))
     weakest = max(statements, key=lambda one: np.inf if one.epsilon is None else one.epsilon)

@@ -22,7 +22,7 @@ _SENTENCES = {
 
 
 def paired_test(first: Floats, second: Floats) -> PairedTest:
-    """A two-sided t-test over users of values [seeds, users].
+    """Run a two-sided t-test over users of values [seeds, users].
 
     The same users return in every seed, so each user's mean over the seeds is one observation.
     """

@@ -108,7 +108,7 @@ def test_a_source_is_checked_from_its_file(small_data, monkeypatch):
         return (keyed_uniform(cohort.users, cohort.rows, 0, round_) * table_rows).astype(np.int64)
 
     with monkeypatch.context() as patch:
-        patch.setattr(feature_release.Cohort, "negatives", by_place)
+        patch.setattr(feature_release.UserBatch, "negatives", by_place)
         assert "moves a noised sum" in audit_source(source, settings)["faults"][0]
     real = synthetic._statement
 

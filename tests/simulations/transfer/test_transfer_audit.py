@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from dp_accounting import get_sigma_gaussian
+from scipy.stats import norm
 
 import coldframe
 from common.data.demo_domains import demo_domain
@@ -20,7 +22,8 @@ def test_a_private_release_passes(tmp_path, monkeypatch):
     assert report["at_epsilon_1"]["epsilon_lower_bound"] < 1
     assert not report["faults"]
     # A canary that fills the clip is told apart as often as a Gaussian of this epsilon allows.
-    assert report["canary_auc"] == pytest.approx(0.88, abs=0.03)
+    allowed = norm.cdf(1 / get_sigma_gaussian(8, 1e-8) / 2**0.5)
+    assert report["canary_auc"] == pytest.approx(allowed, abs=0.03)
 
 
 def test_halved_noise_is_caught(monkeypatch):
