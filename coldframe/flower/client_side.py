@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from flwr.app import Context
@@ -23,9 +23,7 @@ from common.data.sheet import NoData
 from common.data.tables import Dataset, Ratings
 from common.deployment import Public, require_releasable
 from common.errors import InputError
-from common.plugins import anchored, is_plugin
-
-Value = TypeVar("Value")
+from common.plugins import anchored, is_plugin, register_class
 
 
 def client_app(
@@ -37,7 +35,7 @@ def client_app(
     epsilon: float = DEFAULT_EPSILON,
     delta: float = 1e-5,
     least_noise: float = 0.0,
-    allow: str | Sequence[str] = (),
+    allow: str | Sequence[str | Path | type] = (),
     most_values: int | None = None,
     mods: Sequence[Mod] = (),
     **options: Any,
@@ -58,7 +56,7 @@ def client_app(
         delta: The most that one user's deltas may add up to in one Flower run.
         least_noise: The least noise multiplier that the node accepts.
         allow: What the node accepts besides safe local noise: "central", "privunit", "paper",
-            "none", "seed", or the path of its own copy of a plug-in.
+            "none", "seed", or a plug-in, as its class or the path of the node's own copy.
         most_values: The most users in a run, values in a model, and values noised for one message.
             Default: 20 million.
         mods: Flower mods, which wrap every handler.
@@ -91,25 +89,24 @@ def client_app(
                 "every node has the same roster, so a user would pay on each: give roster as a "
                 "function from the Context to that node's own users"
             )
-        public = read_public(_for_node(items, context), reading)
-        users = read_roster(_for_node(roster, context), reading)
-        ratings = _read_ratings(_for_node(data, context), reading, users, public)
+        public = read_public(items(context) if callable(items) else items, reading)
+        users = read_roster(roster(context) if callable(roster) else roster, reading)
+        ratings = _read_ratings(data(context) if callable(data) else data, reading, users, public)
         return Holdings(policy, public, users, public.histories(ratings, users), plugins)
 
     return embedded_app(load, mods)
 
 
-def _for_node(given: Value | Callable[[Context], Value], context: Context) -> Value:
-    return given(context) if callable(given) else given
-
-
-def _permissions(allow: str | Sequence[str]) -> tuple[str, Path]:
+def _permissions(allow: str | Sequence[str | Path | type]) -> tuple[str, Path]:
     """Return what is allowed as a policy lists it, and the folder of the plug-ins among that."""
     entries = allow.split(",") if isinstance(allow, str) else allow
-    paths = [Path(anchored(str(entry).strip())) for entry in entries]
+    names = (register_class(one) if isinstance(one, type) else str(one).strip() for one in entries)
+    paths = [Path(anchored(name)) for name in names]
     folders = {path.parent for path in paths if is_plugin(path.name)}
     if len(folders) > 1:
-        raise InputError("option allow: the plug-ins must lie in one folder")
+        raise InputError(
+            "option allow: the plug-ins must be all classes, or all files in one folder"
+        )
     return ",".join(path.name for path in paths), next(iter(folders), Path())
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
+from coldframe.api.plugins import with_classes_named
 from coldframe.api.runs import Run
 from coldframe.flower.declared import read_public
 from common.config.base import EngineSettings
@@ -122,7 +123,7 @@ def strategy(
         >>> len(result.arrays["item_table"].numpy()), private.privacy.epsilon <= 4
         (3, True)
     """
-    settings = TrainConfig.build(options | {"scale": scale})
+    settings = TrainConfig.build(with_classes_named(options) | {"scale": scale})
     if stray := _ONLY_IN_TRAIN & {key.replace("-", "_") for key in options}:
         raise InputError(f"option {min(stray)} has no meaning in a Flower app's strategy")
     if min_nodes < 1:
@@ -140,7 +141,7 @@ class _InMemory(Run):
         self._release = release
 
     @property
-    def summary(self) -> dict[str, Any]:  # type: ignore[override]
+    def summary(self) -> dict[str, Any]:
         raise InputError("a model in memory has no summary: score it with evaluate()")
 
     def _given(

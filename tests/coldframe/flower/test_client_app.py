@@ -9,7 +9,7 @@ from flwr.app import Message, RecordDict
 from flwr.client.mod import secagg_mod, secaggplus_mod
 from flwr.clientapp import mod
 
-from coldframe import InputError, RunError
+from coldframe import InputError, Model, RunError
 from coldframe.flower import LocalGrid, client_app
 from common.messages import pack, unpack
 from common.privacy import safe_noise
@@ -42,9 +42,18 @@ def test_a_node_refuses_what_its_owner_has_not_allowed(app, options, reason, cap
         strategy.save(tmp_path / "model")
 
 
-def test_a_node_runs_its_own_copy_of_a_plug_in(app, tmp_path):
-    grid = app.grid(1, allow=[shutil.copy(OWN_MODEL, tmp_path)])
-    strategy = app.strategy(grid, method=str(OWN_MODEL), trains="all", rounds=1)
+class Biases(Model):
+    def adapt(self, weights, items, ratings):
+        return ratings.mean()
+
+    def predict(self, weights, user, item):
+        return user + item[1]
+
+
+@pytest.mark.parametrize("method", [OWN_MODEL, Biases])
+def test_a_node_runs_its_own_copy_of_a_plug_in(app, method, tmp_path):
+    grid = app.grid(1, allow=[method if method is Biases else shutil.copy(method, tmp_path)])
+    strategy = app.strategy(grid, method=method, trains="all", rounds=1)
     assert strategy.start(grid).train_metrics_clientapp[1]["uploads"] == 10
     assert len(strategy.save(tmp_path / "model").recommend(app.ratings(0), top=1)) == 10
 
