@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from flwr.app import Context
@@ -14,6 +14,8 @@ from client.embedded import embedded_app
 from client.policy import Policy
 from coldframe.deployment.intake import check_catalogue, warn_of_unlisted
 from coldframe.flower.declared import declared_scale, read_public
+from coldframe.keywords import shows_settings
+from coldframe.options import ClientAppOptions
 from common.arrays import Texts
 from common.config.privacy import DEFAULT_EPSILON
 from common.config.reading import ReadSettings
@@ -26,6 +28,7 @@ from common.errors import InputError
 from common.plugins import anchored, is_plugin, register_class
 
 
+@shows_settings
 def client_app(
     data: Source | Callable[[Context], Source],
     *,
@@ -38,7 +41,7 @@ def client_app(
     allow: str | Sequence[str | Path | type] = (),
     most_values: int | None = None,
     mods: Sequence[Mod] = (),
-    **options: Any,
+    **options: Unpack[ClientAppOptions],
 ) -> ClientApp:
     """Build a ClientApp that trains on your own data, for `coldframe.flower.strategy`.
 
@@ -77,7 +80,7 @@ def client_app(
         >>> type(app).__name__
         'ClientApp'
     """
-    reading = ReadSettings.build(options | {"scale": scale})
+    reading = ReadSettings.build({**options, "scale": scale})
     declared_scale(reading)
     names, plugins = _permissions(allow)
     limits = {"epsilon": epsilon, "delta": delta, "least_noise": least_noise}

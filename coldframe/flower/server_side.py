@@ -5,7 +5,7 @@ import shutil
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
@@ -13,6 +13,8 @@ from flwr.serverapp import Grid
 from coldframe.api.plugins import with_classes_named
 from coldframe.api.runs import Run
 from coldframe.flower.declared import read_public
+from coldframe.keywords import shows_settings
+from coldframe.options import StrategyOptions
 from common.config.base import EngineSettings
 from common.config.reading import ReadSettings
 from common.config.train import DataSettings, TrainConfig
@@ -49,6 +51,16 @@ class ColdframeStrategy(EmbeddedStrategy):
 
         Returns:
             A model with `predict`, `recommend` and `evaluate`, as `coldframe.load` returns.
+
+        Example:
+            >>> import pandas as pd
+            >>> from coldframe.flower import LocalGrid, client_app, strategy
+            >>> public = {"items": pd.DataFrame({"item": ["a", "b"]}), "scale": "1:5"}
+            >>> rated = pd.DataFrame({"user": ["ann"], "item": ["a"], "rating": [5]})
+            >>> grid = LocalGrid(app=client_app(rated, roster=["ann"], **public))
+            >>> private = strategy(grid, **public)
+            >>> private.model(private.arrays()).recommend(rated)["item"].tolist()
+            ['b']
         """
         own = self._weights()
         weights = {name: array.numpy() for name, array in (arrays or self.arrays()).items()}
@@ -64,6 +76,19 @@ class ColdframeStrategy(EmbeddedStrategy):
 
         Returns:
             The release, as `coldframe.load(folder)` opens it.
+
+        Example:
+            >>> import tempfile
+            >>> import pandas as pd
+            >>> from coldframe.flower import LocalGrid, client_app, strategy
+            >>> public = {"items": pd.DataFrame({"item": ["a", "b"]}), "scale": "1:5"}
+            >>> rated = pd.DataFrame({"user": ["ann"], "item": ["a"], "rating": [5]})
+            >>> grid = LocalGrid(app=client_app(rated, roster=["ann"], **public))
+            >>> private = strategy(grid, **public)
+            >>> result = private.start(grid)
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     private.save(folder).privacy.releasable
+            True
         """
         path, weights = Path(folder).expanduser().resolve(), self._weights()
         if path.exists() and (path.is_file() or any(path.iterdir())):
@@ -83,6 +108,7 @@ class ColdframeStrategy(EmbeddedStrategy):
         return Run(path)
 
 
+@shows_settings
 def strategy(
     grid: Grid,
     *,
@@ -90,7 +116,7 @@ def strategy(
     scale: str,
     min_nodes: int = 1,
     timeout: float = 300,
-    **options: Any,
+    **options: Unpack[StrategyOptions],
 ) -> ColdframeStrategy:
     """Ask the nodes how many users they declare, plan a private run, and return its strategy.
 
