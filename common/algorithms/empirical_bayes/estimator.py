@@ -40,7 +40,7 @@ class Estimator(ServerOptimiser):
     def __init__(
         self, plan: Plan, layout: Layout, initial: Floats, features: Floats, weight_places: Ints
     ) -> None:
-        self._plan, self._layout, self._weight_places = plan, layout, weight_places
+        self._plan, self._layout, self.weight_places = plan, layout, weight_places
         self._features = features.astype(np.float64)
         self._bias_priors = bias_priors(self._features, tells_level=not plan.sample_size)
         self._factor_priors = factor_priors(self._features)
@@ -83,7 +83,7 @@ class Estimator(ServerOptimiser):
         curvature = min(1.0, wanted) if wanted > PRIORS.min_share else 0.0
         if not self.state["table"][:, 1:].any():
             return NormAllocation(curvature=curvature, bias=1 - curvature)
-        weights = PRIORS.weights_share if len(self._weight_places) else 0.0
+        weights = PRIORS.weights_share if len(self.weight_places) else 0.0
         left = max(0.0, 1 - curvature - weights)
         # A handful of ratings says little of a user's tastes, and then biases repay more.
         per_factor = min(1.0, self._mean_history() / PRIORS.full_factor_history) ** 2
@@ -103,14 +103,15 @@ class Estimator(ServerOptimiser):
         weights: Floats = (relative + PRIORS.item_weight_offset) ** -PRIORS.item_weight_power
         return weights.astype(np.float32)
 
+    def measure(self, aggregate: Aggregate) -> tuple[Measurement, Measurement]:
+        """Update the popularity, and return a round's evidence on the item table and weights."""
+        if aggregate.users is None:
+            return measure_whole(aggregate, self.state, self._popularity, self._item_weights())
+        return measure_sampled(aggregate, self.state, self._popularity, len(self.weight_places))
+
     def step(self, aggregate: Aggregate) -> None:
         state, allocation = self.state, aggregate.request.allocation
-        if aggregate.users is None:
-            table, weights = measure_whole(aggregate, state, self._popularity, self._item_weights())
-        else:
-            table, weights = measure_sampled(
-                aggregate, state, self._popularity, len(self._weight_places)
-            )
+        table, weights = self.measure(aggregate)
         state[_CURVATURE_DONE] += allocation.curvature
         self._accumulate(table, aggregate)
         if allocation.bias:
@@ -125,7 +126,7 @@ class Estimator(ServerOptimiser):
         if not allocation.weights:
             self._write_gate()
         state["weight_precision"] += weights.precision
-        state["parameters"][self._weight_places] += weights.score / state["weight_precision"]
+        state["parameters"][self.weight_places] += weights.score / state["weight_precision"]
 
     def _accumulate(self, measured: Measurement, aggregate: Aggregate) -> None:
         """Add a round's targets to their weighted sums (Eq. 12).

@@ -35,13 +35,13 @@ def regress(design: Floats, values: Floats, weights: Floats, prior_stds: Floats)
 def shrink(values: Floats, precision: Floats, design: Floats, *priors: Prior) -> Floats:
     """Return each item's posterior mean, averaged over `priors`. With no precision it is zero."""
     logs, means = zip(
-        *(_posterior(prior, values, precision, design) for prior in priors), strict=True
+        *(posterior(prior, values, precision, design) for prior in priors), strict=True
     )
     averaged: Floats = softmax(logs + np.log([prior.odds for prior in priors])) @ np.stack(means)
     return averaged
 
 
-def _posterior(
+def posterior(
     prior: Prior, values: Floats, precision: Floats, design: Floats
 ) -> tuple[float, Floats]:
     """Return the log marginal likelihood and the posterior means under one prior."""
