@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import coldframe
 from common import plugins
@@ -99,6 +100,14 @@ def test_a_changed_value_cannot_silently_change_an_earlier_run(train_small, smal
 def test_a_global_counts_though_the_model_keeps_it_under_the_same_name():
     source = "rate = {}\nclass A:\n def __init__(self): self.rate = rate"
     assert len({fingerprint(cell(source.format(rate), "A")) for rate in (1, 2)}) == 2
+
+
+def test_other_networks_in_the_notebook_are_left_alone(train_small, monkeypatch):
+    other = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
+    monkeypatch.setattr(sys.modules["__main__"], "other", other, raising=False)
+    assert train_small(method=cell(CELL)).metrics["rmse"] < 2
+    with pytest.raises(coldframe.InputError, match="BatchNorm1d cannot be used"):
+        train_small(method=cell(CELL.replace("3.0}", '3.0, "net": torch.nn.BatchNorm1d(2)}')))
 
 
 def test_a_layer_that_the_notebook_holds_counts_by_its_weights():
