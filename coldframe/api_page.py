@@ -13,6 +13,8 @@ from simulations.engines.bundle import PACKAGES
 
 _INTRODUCTION = """# Python API
 
+<!-- fmt:off -->
+
 This page lists every public name. [Work in a notebook](../how-to/notebook.md) shows them in use.
 `**options` stands for the [settings](settings.md) as keywords, which `help(coldframe.train)` also
 lists; their types are the `TypedDict`s in `coldframe.options`. `python -m coldframe.reference`
