@@ -7,7 +7,7 @@ from typing import cast
 from common.privacy.plan import Plan
 from common.privacy.statement import Statement
 from common.runs import RunFolder
-from common.summary.training import RoundRecord, TrainingSummary
+from common.summary.training import RoundSummary, TrainingSummary
 from common.versions import versions
 from server.federation import Federated
 
@@ -24,7 +24,7 @@ def training_summary(
 
     `federated` is None for a centralised method, which has no rounds.
     """
-    curve = cast(list[RoundRecord], federated.records if federated else [])
+    curve = cast(list[RoundSummary], federated.records if federated else [])
     summary: TrainingSummary = {
         "task": "train",
         "method": Path(method).name,

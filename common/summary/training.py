@@ -6,7 +6,7 @@ from common.summary.base import RunSummary, Summary
 from common.summary.scores import Evaluation, RatingScores
 
 
-class RoundRecord(TypedDict):
+class RoundSummary(TypedDict):
     """What happened in one round."""
 
     round: int
@@ -31,7 +31,7 @@ class RoundRecord(TypedDict):
 class TrainingSummary(RunSummary):
     """What simulated and deployed training have in common."""
 
-    curve: list[RoundRecord]
+    curve: list[RoundSummary]
     """One record for each round."""
     rounds_lost: NotRequired[int]
     """The rounds that were charged and then lost to a kill. A centralised method lacks this

@@ -18,7 +18,7 @@ from common.summary.training import DeployedSummary, TrainSummary
 from common.summary.transfer import TransferSummary
 
 ROOT = Path(__file__).parents[3]
-TRAIN = {"dim": 4, "prototypes": 2, "rounds": 2, "seed": 1}
+TRAIN = {"dim": 4, "rounds": 2, "seed": 1}
 TRANSFER = {"dim": 4, "rows": 100, "epochs": 2, "l2": "0.03", "picture": False, "seeds": 1}
 
 

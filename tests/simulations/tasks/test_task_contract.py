@@ -22,7 +22,7 @@ from simulations.tasks import TASKS, task_of
 SMALL = {
     "train": (
         ["data"],
-        {"privacy": "central", "dim": 4, "prototypes": 2, "scale": "1:5"},
+        {"privacy": "central", "dim": 4, "scale": "1:5"},
         {"rounds": [2, 3]},
     ),
     "transfer": (
