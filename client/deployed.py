@@ -47,7 +47,7 @@ class Holdings:
 class GuardedHost(Host):
     """A node that checks the server's requests, charges them to a ledger and adds safe noise.
 
-    Every check uses public facts alone, so a refusal says nothing of the users' data.
+    Every check uses public facts alone, so a refusal by one says nothing of the users' data.
     """
 
     @abstractmethod

@@ -19,12 +19,16 @@ from client.policy import POLICY_FILE, RefusalError
 from client.round import answer
 from common.deployment import ENROL, Enrolment
 from common.errors import InputError, RunError
-from common.messages import REFUSED, pack
+from common.messages import BAD_INPUT, REFUSED, pack
 from common.text import printable
 
 _LEDGER = "coldframe-ledger"
 _OWN_MESSAGES = (MessageType.TRAIN, f"{MessageType.TRAIN}.default", f"{MessageType.QUERY}.{ENROL}")
 _log = logging.getLogger("flwr")
+
+
+class _LoadingError(Exception):
+    """The node could not load its data. Unlike other refusals, one user's rows may cause this."""
 
 
 class EmbeddedHost(GuardedHost):
@@ -72,7 +76,10 @@ def embedded_app(load: Callable[[Context], Holdings], mods: Sequence[Mod]) -> Cl
     def holdings(context: Context, *, afresh: bool = False) -> Holdings:
         key = (context.run_id, context.node_id)
         if afresh or key not in loaded:
-            loaded[key] = load(context)
+            try:
+                loaded[key] = load(context)
+            except Exception as error:
+                raise _LoadingError from error
         return loaded[key]
 
     @app.query(ENROL)
@@ -97,7 +104,9 @@ def _keep_cause(message: Message, context: Context, call_next: ClientAppCallable
     try:
         return call_next(message, context)
     except Exception as error:
-        is_known = isinstance(error, RefusalError | InputError | RunError)
-        reason = printable(error).replace(POLICY_FILE, "client_app()")
+        unloaded = isinstance(error, _LoadingError)
+        cause = error.__cause__ if unloaded else error
+        is_known = isinstance(cause, RefusalError | InputError | RunError)
+        reason = printable(cause).replace(POLICY_FILE, "client_app()")
         _log.error("node %d refused: %s", context.node_id, reason, exc_info=not is_known)
-        return Message(Error(REFUSED, "refused"), reply_to=message)
+        return Message(Error(BAD_INPUT if unloaded else REFUSED, "refused"), reply_to=message)

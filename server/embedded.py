@@ -16,11 +16,11 @@ from common.config.model import ModelSettings
 from common.config.train import TrainConfig
 from common.deployment import Public
 from common.errors import InputError, RunError
-from common.messages import freeze
+from common.messages import BAD_INPUT, freeze
 from common.privacy.statement import Statement
 from common.release import Release
 from server.deployed_planning import deployed_statement, planned
-from server.enrolment import Enrolled
+from server.enrolment import UNLOADED, Enrolled
 from server.strategy import Hosting, MetaStrategy
 
 _log = logging.getLogger("flwr")
@@ -39,11 +39,8 @@ class EmbeddedStrategy(Strategy):
         header = {"run": secrets.token_hex(8), "public": public.digest()}
         hosting = Hosting.in_blocks(enrolled.sizes, header)
         self._rounds = MetaStrategy(settings, plan, self._catalogue.features, hosting)
-        self._statement = statement = deployed_statement(plan, public, settings)
-        if reasons := enrolled.unreleasable_because:
-            because = (*statement.unreleasable_because, *reasons)
-            changes = {"releasable": False, "unreleasable_because": because}
-            self._statement = statement.model_copy(update=changes)
+        self._statement = deployed_statement(plan, public, settings)
+        self._withdraw(*enrolled.unreleasable_because)
         self._done, self._has_heard = 0, False
         self._awaited: set[int] | None = None
 
@@ -115,7 +112,9 @@ class EmbeddedStrategy(Strategy):
         """Take a step on the uploads, and return the weights. A bad reply costs only its share."""
         if (awaited := self._awaited) is None:
             return self.arrays(), None
-        self._awaited = None
+        self._awaited, replies = None, list(replies)
+        if any(reply.has_error() and reply.error.code == BAD_INPUT for reply in replies):
+            self._withdraw(UNLOADED)
         uploads = {r.metadata.src_node_id: r for r in replies if self._is_upload(r)}
         for node in (missing := sorted(awaited - uploads.keys())):
             _log.warning("round %d has no upload from node %d", self._done, node)
@@ -143,6 +142,13 @@ class EmbeddedStrategy(Strategy):
         users, nodes = self._rounds.plan.users, len(self._rounds.hosting.nodes)
         _log.info("\t├── Plan: %d rounds, %d users on %d nodes", self.num_rounds, users, nodes)
         _log.info("\t└── Privacy: %s", self._statement.headline())
+
+    def _withdraw(self, *reasons: str) -> None:
+        """Mark the model as not releasable, if there is any reason."""
+        if reasons:
+            because = tuple(dict.fromkeys([*self._statement.unreleasable_because, *reasons]))
+            changes = {"releasable": False, "unreleasable_because": because}
+            self._statement = self._statement.model_copy(update=changes)
 
     def _weights(self) -> dict[str, Floats]:
         return self._rounds.layout.views(self._rounds.optimiser.model())

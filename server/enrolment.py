@@ -10,10 +10,14 @@ from flwr.serverapp import Grid
 
 from common.deployment import ENROL, Enrolment, Public
 from common.errors import RunError
-from common.messages import REFUSED, pack, unpack
+from common.messages import BAD_INPUT, pack, unpack
 
 _POLL_SECONDS = 0.1
 _REFUSAL = "it could not load its data, and its own log says why"
+UNLOADED = (
+    "a node could not load its data, which one user's rows may have caused, and epsilon does not "
+    "cover that refusal"
+)
 
 
 @dataclass
@@ -25,10 +29,7 @@ class Enrolled:
 
     @property
     def unreleasable_because(self) -> tuple[str, ...]:
-        reason = (
-            "a node could not load its data and was left out, which one user's rows may have caused"
-        )
-        return (reason,) if _REFUSAL in self.left_out.values() else ()
+        return (UNLOADED,) if _REFUSAL in self.left_out.values() else ()
 
 
 def enrol(grid: Grid, public: Public, min_nodes: int, timeout: float) -> Enrolled:
@@ -68,7 +69,7 @@ def _answer(reply: Message | None, public: Public) -> Enrolment | str:
         return "it did not reply"
     if reply.has_error():
         failed = f"its app failed with Flower's error code {reply.error.code}"
-        return _REFUSAL if reply.error.code == REFUSED else failed
+        return _REFUSAL if reply.error.code == BAD_INPUT else failed
     with suppress(Exception):  # A node's bytes can break the parsing in any way.
         enrolment = Enrolment.model_validate(unpack(reply.content)[1])
         same = enrolment.public == public.digest()

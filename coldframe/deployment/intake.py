@@ -64,10 +64,12 @@ def check_source(dataset: Dataset, policy: Policy) -> None:
         )
 
 
-def warn_of_unlisted(ids: Texts, listed: Texts, noun: str, listing: str) -> None:
+def warn_of_unlisted(
+    ids: Texts, listed: Texts, noun: str, listing: str, *, may_lack_all: bool = False
+) -> None:
     """Warn of the ratings' ids that a declared list lacks, and refuse a list that lacks all."""
     unlisted = ids[positions(ids, listed) < 0]
-    if len(unlisted) == len(ids):
+    if len(unlisted) == len(ids) and not may_lack_all:
         raise InputError(f"the {listing} has none of the ratings' {noun}, such as {ids[0]!r}")
     if len(unlisted):
         count = f"{len(unlisted):,} {noun}, such as {unlisted[0]!r},"

@@ -1,5 +1,6 @@
 """The ClientApp for someone's own Flower app."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
@@ -114,14 +115,23 @@ def _permissions(allow: str | Sequence[str | Path | type]) -> tuple[str, Path]:
 
 
 def _read_ratings(source: Source, reading: ReadSettings, roster: Texts, public: Public) -> Ratings:
+    """Read a node's ratings. The server would see a refusal, so odd rows get only a warning."""
     try:
-        ratings = read_ratings(source, reading)
+        ratings = read_ratings(source, reading.model_copy(update={"scale": None}))
     except NoData:  # Users with no data still take part, or their absence would show.
         ids, rows = np.zeros(0, dtype=object), np.zeros(0, dtype=np.int32)
         return Ratings(ids, ids, rows, rows, np.zeros(0))
     require_values(ratings, "this node's data")
     require_releasable("this node's data", ratings.unreleasable_because)
-    warn_of_unlisted(ratings.user_ids, roster, "users", "roster")
-    warn_of_unlisted(ratings.item_ids, public.catalogue.ids, "items", "catalogue")
+    warn_of_unlisted(ratings.user_ids, roster, "users", "roster", may_lack_all=True)
+    warn_of_unlisted(
+        ratings.item_ids, public.catalogue.ids, "items", "catalogue", may_lack_all=True
+    )
+    assert ratings.values is not None
+    if off := np.count_nonzero(
+        ratings.values != ratings.values.clip(public.scale.low, public.scale.high)
+    ):
+        notice = f"{off:,} ratings are off the scale {reading.scale}: each counts as its nearer end"
+        warnings.warn(notice, stacklevel=2)
     check_catalogue(Dataset("this node's data", ratings), public, reading)
     return ratings

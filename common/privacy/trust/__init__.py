@@ -4,7 +4,7 @@ from functools import cache
 
 from common.errors import InputError
 from common.plugins import is_plugin
-from common.privacy.trust.base import TrustModel, adds_noise
+from common.privacy.trust.base import TrustModel, flaw
 from common.privacy.trust.central import Central
 from common.privacy.trust.local import Local
 from common.privacy.trust.none import NoPrivacy
@@ -37,6 +37,6 @@ def trust_model(name: str) -> TrustModel:
 @cache
 def _checked(name: str, kind: type[TrustModel]) -> TrustModel:
     model = kind()
-    if model.protects and not adds_noise(model):
-        raise InputError(f"privacy={name} adds no noise, so it cannot state an epsilon")
+    if model.protects and (found := flaw(model)):
+        raise InputError(f"privacy={name} {found}, so it cannot state an epsilon")
     return model

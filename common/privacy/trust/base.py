@@ -70,7 +70,7 @@ class TrustModel(ABC):
     norm: int = 2
     """Updates are clipped in this norm: 1 or 2."""
     mechanism: "Mechanism | None" = None
-    """The randomiser of one user's upload, if there is one. A sampled upload needs it."""
+    """The randomiser of one user's upload, which only `Local` has. A sampled upload needs it."""
 
     @abstractmethod
     def privatise(self, updates: ClippedUpdates, noise_multiplier: float, noise: Noise) -> Floats:
@@ -137,18 +137,28 @@ class GivenUpdates(ClippedUpdates):
         return [self._vectors]
 
 
-def adds_noise(model: TrustModel) -> bool:
-    """Tell whether every coordinate of a round's sum depends on the source of noise."""
-    seen = []
-    for may_sum_noise in (False, True):
-        nothing = GivenUpdates(np.zeros((2, 3), np.float32), may_sum_noise=may_sum_noise)
-        for noise in (_Marked(1), _Marked(2)):
-            seen.append(model.aggregate(model.privatise(nothing, 1.0, noise), 1.0, noise))
-    return bool(np.all(seen[0] != seen[1]) and np.all(seen[2] != seen[3]))
+def flaw(model: TrustModel) -> str | None:
+    """Try a model that claims to protect, and say why it cannot state an epsilon, if so."""
+    zeros = np.zeros((2, 3), np.float32)
+
+    def seen(mark: int, may_sum_noise: bool) -> Floats:
+        sent = model.privatise(GivenUpdates(zeros, may_sum_noise=may_sum_noise), 1.0, _Marked(mark))
+        return model.aggregate(sent, 1.0, _Marked(mark))
+
+    if not all(np.all(seen(1, summed) != seen(2, summed)) for summed in (False, True)):
+        return "adds no noise"
+    first, second = (model.aggregate(zeros[0], 1.0, _Marked(mark)) for mark in (1, 2))
+    if model.noises_aggregate != bool(np.any(first != second)):
+        return "does not say truly, in noises_aggregate, whether its server adds noise"
+    if model.samples_secretly and not model.noises_aggregate:
+        return "samples secretly, which needs noise from the server even in an empty round"
+    if model.mechanism is not None:
+        return "has a mechanism, whose sampled uploads would pass by its own noise"
+    return None
 
 
 class _Marked(Noise):
-    """Adds a known amount in place of noise, so that `adds_noise` is not left to chance."""
+    """Adds a known amount in place of noise, so that `flaw` is not left to chance."""
 
     def __init__(self, mark: int) -> None:
         super().__init__(np.random.default_rng(mark))

@@ -16,7 +16,7 @@ class Local(TrustModel):
     mechanism: Mechanism
 
     def __init__(self, mechanism: Mechanism, *, is_plugin: bool = False) -> None:
-        self.mechanism, self.norm = mechanism, mechanism.norm
+        self.mechanism, self.norm, self._is_plugin = mechanism, mechanism.norm, is_plugin
         self._is_safe = (
             mechanism.has_safe_sampler or is_plugin
         )  # An owner allows a plug-in by name.
@@ -50,6 +50,8 @@ class Local(TrustModel):
         return uploads * self.mechanism.variance(noise_multiplier, size)
 
     def event(self, noise_multiplier: float, steps: int, sample_rate: float, delta: float) -> Event:
+        if self._is_plugin:  # Even if it extends a built-in, only its own `epsilon` describes it.
+            return Mechanism.event(self.mechanism, noise_multiplier, steps, delta)
         return self.mechanism.event(noise_multiplier, steps, delta)
 
     def caution(self) -> str | None:

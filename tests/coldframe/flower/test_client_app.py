@@ -122,8 +122,7 @@ def test_a_path_gives_what_a_frame_does(app, tmp_path):
     ("spoil", "cause"),
     [
         (lambda frame: frame["secret"], "KeyError: 'secret'"),
-        (lambda frame: frame.assign(rating=frame.rating + 70), "scale"),
-        (lambda frame: frame.assign(user="secret-" + frame.user), "roster has none"),
+        (lambda frame: frame.assign(rating="secret"), "secret"),
         (lambda frame: frame.drop(columns="rating"), "no ratings"),
     ],
 )
@@ -134,6 +133,29 @@ def test_the_cause_of_unreadable_data_stays_on_the_node(app, spoil, cause, caplo
     assert refusals(grid) == {"refused"}
     assert cause in caplog.text
     assert strategy.start(grid).train_metrics_clientapp[1]["uploads"] == 10
+    assert "could not load its data" in strategy.privacy.facts()["Releasable"]
+
+
+@pytest.mark.parametrize(
+    ("change", "notice"),
+    [
+        ({"rating": 70}, "off the scale"),
+        ({"user": "other"}, "roster"),
+        ({"item": "x"}, "catalogue"),
+    ],
+)
+def test_one_odd_row_is_not_seen_by_the_server(app, change, notice):
+    grid = app.grid(1, data=lambda node: app.ratings(0)[:1].assign(**change))
+    with pytest.warns(UserWarning, match=notice):
+        strategy = app.strategy(grid, rounds=1)
+    assert strategy.start(grid).train_metrics_clientapp[1]["uploads"] == 10
+    assert strategy.privacy.releasable
+
+
+def test_data_that_cannot_be_loaded_after_enrolment_withdraws_the_release(app):
+    strategy = app.strategy(app.grid(2), rounds=1)
+    assert strategy.privacy.releasable
+    strategy.start(app.grid(2, data=lambda node: app.ratings(0) if node == 0 else 1 / 0))
     assert "could not load its data" in strategy.privacy.facts()["Releasable"]
 
 

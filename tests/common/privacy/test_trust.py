@@ -14,6 +14,8 @@ from common.privacy.mechanisms import MECHANISMS
 from common.privacy.noise import Noise
 from common.privacy.trust import TRUST_MODELS, trust_model
 from common.privacy.trust.base import Assumptions, GivenUpdates, TrustModel
+from common.privacy.trust.central import Central
+from common.privacy.trust.local import Local
 
 
 class PerNode(TrustModel):
@@ -134,3 +136,26 @@ def test_a_trust_model_that_adds_no_noise_cannot_state_an_epsilon(train_small, m
     monkeypatch.setitem(TRUST_MODELS, "toy", type("Bare", (TrustModel,), {}))
     with pytest.raises(TypeError, match="abstract"):
         coldframe.epsilon("toy", noise_multiplier=1)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"aggregate": Central.aggregate}, "noises_aggregate"),
+        ({"samples_secretly": True}, "samples secretly"),
+        ({"mechanism": MECHANISMS["laplace"]()}, "has a mechanism"),
+    ],
+)
+def test_a_trust_model_must_describe_itself_truly(members, message, monkeypatch):
+    monkeypatch.setitem(TRUST_MODELS, "toy", type("Toy", (PerNode,), members))
+    with pytest.raises(InputError, match=message):
+        coldframe.epsilon("toy", noise_multiplier=1)
+
+
+def test_a_plug_in_that_extends_a_built_in_is_held_to_its_own_epsilon():
+    class Weaker(MECHANISMS["gaussian"]):
+        def epsilon(self, noise_multiplier, uploads, delta):
+            return super().epsilon(noise_multiplier / 2, uploads, delta)
+
+    stated = Local(Weaker(), is_plugin=True).event(2, 1, 1, 1e-5).epsilon(1e-5)
+    assert stated == coldframe.epsilon("gaussian", noise_multiplier=1)["epsilon"]
