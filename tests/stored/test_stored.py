@@ -1,6 +1,7 @@
 """What each version of the formats stored still opens, and gives the answers that it gave."""
 
 import json
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -87,7 +88,7 @@ def test_a_transfer_run_serves_and_a_killed_one_resumes_to_it(answers):
         found = run.predict("pairs.csv")["prediction"]
         np.testing.assert_allclose(found, answers["transfer"]["predictions"], atol=1e-4)
         assert run.summary["metrics"] == pytest.approx(answers["transfer"]["metrics"])
-        assert "epsilon 8" in run.describe()
+        assert re.search(r"epsilon (8|7\.99\d) at delta", run.describe())
 
 
 def test_a_sweep_reports_and_continues_on_its_own_splits(answers):

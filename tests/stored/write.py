@@ -85,14 +85,15 @@ def served(run):
 
 
 def write_runs(ratings, items):
-    answers = {}
+    answers, roster = {}, {"roster": ratings["user"].unique().tolist()}
     for name, options in RUNS.items():
+        options = options | roster if name == "central" else options
         run = coldframe.train("ratings.csv", items="items.csv", out=name, **SMALL | options)
-        test = coldframe.export(run=name)["test"]
+        test = coldframe.export(run=name, **roster if name == "central" else {})["test"]
         answers[name] = served(run) | {"test": (test["user"] + test["item"]).tolist()}
     for name, options in KILLED.items():
         with killed_in(MetaStrategy, "aggregate_train", 3):
-            coldframe.train(ratings, items=items, out=f"killed-{name}", **SMALL | options)
+            coldframe.train(ratings, items=items, out=f"killed-{name}", **SMALL | options | roster)
         shutil.copytree(f"killed-{name}", "scratch")
         run = coldframe.train(out="scratch", resume=True)
         answers[f"killed-{name}"] = served(run) | {"rounds_lost": run.summary["rounds_lost"]}
