@@ -1,6 +1,7 @@
 """Fits the private algorithm's constants: `python -m benchmarks.priors [CONSTANT]...`.
 
 COLDFRAME_DATA must hold ml-100k/. Only u1.base is read, and it is split again for validation.
+A constant that can be measured directly is profiled too only if it is named.
 docs/explanation/private-algorithm.md says how to read the tables.
 """
 
@@ -40,7 +41,8 @@ def verdict(half: Trial, double: Trial) -> str:
     return shown(best.value) + ("" if clear else " (within noise)")
 
 
-def print_measured(names: list[str], seeds: int) -> None:
+def print_measured(names: list[str], seeds: int) -> list[str]:
+    """Print the constants that can be measured directly, and return the others."""
     found = [[measured(data, seed) for seed in range(seeds)] for data in MEASURED_ON]
     header("constant", "in use", *MEASURED_ON)
     for name in (name for name in names if name in found[0][0]):
@@ -48,6 +50,7 @@ def print_measured(names: list[str], seeds: int) -> None:
         errors = values.std(axis=1, ddof=1) / np.sqrt(seeds)
         cells = map("{:.2f} ±{:.2f}".format, values.mean(axis=1), errors)
         row(f"`{name}`", shown(getattr(PRIORS, name)), *cells)
+    return [name for name in names if name not in found[0][0]]
 
 
 def print_profiles(names: list[str], seeds: int) -> None:
@@ -68,9 +71,9 @@ def main(arguments: list[str] | None = None) -> None:
     given = parser.parse_args(arguments)
     if unknown := [name for name in given.names if name not in FITTED]:
         parser.error(f"no fitted constant {unknown[0]!r}")
-    print_measured(given.names or FITTED, given.seeds)
+    others = print_measured(given.names or FITTED, given.seeds)
     print()
-    print_profiles(given.names or FITTED, given.seeds)
+    print_profiles(given.names or others, given.seeds)
 
 
 if __name__ == "__main__":
