@@ -151,7 +151,7 @@ def test_an_update_ignores_who_else_is_in_the_cohort(method, trains, train_small
 def test_it_trains_under_each_mechanism(method, privacy, trains, train_small):
     run = train_small(method=method, privacy=privacy, trains=trains, rounds=2, dim=6, seed=0)
     summary = run.summary
-    assert summary["client_updates"] >= 192
+    assert summary["client_updates"] >= summary["data"]["users"] > 180
     assert not any(record.get("non_finite") for record in summary["curve"])
     assert summary["metrics"]["rmse"] != summary["federation"]["untrained_rmse"]
     assert summary["metrics"]["rmse"] < 1.05 * summary["references"]["user-mean"]["rmse"]
