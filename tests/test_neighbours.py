@@ -49,7 +49,8 @@ def pair(tmp_path, monkeypatch, request):
     table = {"item": range(ITEMS), "year": random.integers(1970, 2003, ITEMS)}
     pd.DataFrame(table | {"genre": random.choice([*"abc"], ITEMS)}).to_csv("items.csv", index=False)
     Path("roster.txt").write_text("\n".join(ROSTER))
-    pd.DataFrame({"user": range(USERS), "item": ITEMS, "rating": 3}).to_csv("test.csv", index=False)
+    tested = pd.concat([rows_of(user, random)[:2] for user in range(USERS)])
+    tested.to_csv("test.csv", index=False)
 
     def made(change):
         user = random.integers(USERS)

@@ -15,9 +15,8 @@ _LEVEL = -3
 
 
 def design_of(features: Floats, log_popularity: Floats) -> Floats:
-    """Return the regressors. A trend among popular items is not followed far down a long tail."""
-    logs = log_popularity.clip(-PRIORS.max_log_popularity, PRIORS.max_log_popularity)
-    return np.column_stack([features, logs, logs**2])
+    """Return the regressors: the features, log popularity and its square."""
+    return np.column_stack([features, log_popularity, log_popularity**2])
 
 
 def bias_priors(features: Floats, tells_level: bool) -> list[Prior]:

@@ -35,10 +35,7 @@ def user_information(plan: Plan, state: dict[str, Floats]) -> Floats:
         PRIORS.overfit_by_raters / (1 + plan.users * reach) + PRIORS.overfit_by_history / history
     )
     factor = PRIORS.factor_slope**2 * reach / (1 + plan.factors**2 * overfit)
-    if plan.sample_size:  # Asked again, a user keeps the same few largest errors.
-        repeats = 1 + rated_in_sample(plan, state) * PRIORS.repeat_discount
-        reach, factor = reach / repeats, factor / repeats
-    elif plan.budget.norm == 1:
+    if plan.budget.norm == 1 and not plan.sample_size:
         factor /= PRIORS.l1_factor_discount
     return np.column_stack([PRIORS.bias_slope**2 * reach, *[factor] * plan.factors])
 

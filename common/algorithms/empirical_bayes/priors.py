@@ -55,9 +55,9 @@ class Priors:
     """The prior deviation of that gap."""
     dormant_std: Fitted[float] = 1.0
     """The deviation of log popularity among dormant items."""
-    outliers: Fitted[float] = 0.1
+    outliers: Numerical[float] = 0.1
     """The expected number of items in a catalogue whose popularity fits neither component."""
-    min_unsampled: Fitted[float] = 0.05
+    min_unsampled: Numerical[float] = 0.05
     """Counts are given at least the sampling variance of leaving out this share of the users."""
     inverse_root_history: Fitted[float] = 0.3
     """The prior mean of one over the root of a user's number of ratings."""
@@ -95,8 +95,6 @@ class Priors:
     """The response of a sampled sign, over that of a normalised error, with one rated item."""
     selection_gain_growth: Fitted[float] = 0.35
     """Its growth with the log of the number of rated items that the largest is taken from."""
-    repeat_discount: Fitted[float] = 0.5
-    """The information lost for each rated item in a sample, as the same errors are kept again."""
     weight_std: Fitted[float] = 0.2
     """The prior deviation of a trained weight."""
     min_variance: Numerical[float] = 1e-18
@@ -121,8 +119,6 @@ class Priors:
     """Equally likely deviations of the mean rating from the model's initial guess."""
     max_feature_variance: Fitted[float] = 2.0
     """Features of more total variance than this explain no more in all."""
-    max_log_popularity: Fitted[float] = 3.0
-    """As a regressor, log popularity is cut at plus and minus this."""
     spike_odds: Fitted[float] = 0.25
     """The prior odds that items hardly differ."""
     spike_scale: Fitted[float] = 0.1
