@@ -132,8 +132,9 @@ def _warn_of_untrained(settings: TrainConfig, plan: Plan) -> None:
         and not algorithm_class(plan.trains).steps_every_parameter
     ):
         warnings.warn(
-            f"under a guarantee only the item table trains, so {', '.join(names)} of "
-            f"{Path(settings.method).name} stay as they begin: --set trains=all trains them",
+            f"under a guarantee only the item table trains, so the weights of "
+            f"{Path(settings.method).name} ({', '.join(names)}) stay as they begin: --set "
+            "trains=all trains them",
             stacklevel=2,
         )
 

@@ -58,7 +58,8 @@ RUNS = [
             {"privacy": "central", "trains": "all", "sample_rate": 0.5},
             {"privacy": "gaussian", "epsilon": 30, "adaptation": "gradient"},
             {"privacy": "gaussian", "epsilon": 30, "method": "fedmf"},
-            {"privacy": "gaussian", "adaptive_clip": True},
+            # Adam would all but cancel the clip's scale.
+            {"privacy": "gaussian", "adaptive_clip": True, "optimiser": "sgd"},
             {"privacy": "paper", "split": "random"},
             {"method": "biases"},
             {"method": "on-device"},
@@ -94,7 +95,7 @@ def test_a_setting_is_listed_as_idle_just_if_it_changes_nothing(options, train_s
     settings = TrainConfig.build(summary["settings"])
     listed = idle.idle_settings(idle.Training(settings, Plan(**summary["plan"])))
     wrong = []
-    for key, value in OTHER_VALUES.items():
+    for key, value in OTHER_VALUES.items() - options.items():
         try:
             unchanged = np.allclose(outcome(**{key: value})[1], before, rtol=0, atol=1e-7)
         except InputError:

@@ -40,7 +40,7 @@ def test_a_plug_in_left_at_its_random_start_is_worse_and_its_weights_are_named(
     train_small, tmp_path
 ):
     (file := tmp_path / "network.py").write_text(RANDOM_START)
-    with pytest.warns(UserWarning, match="hidden, out of network.py stay as they begin"):
+    with pytest.warns(UserWarning, match=r"network\.py \(hidden, out\) stay as they begin"):
         run = train_small(method=file, dim=4, seed=0)
     text = " ".join(run.describe().split())
     assert "Federation made it worse" in text
