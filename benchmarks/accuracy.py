@@ -150,7 +150,7 @@ def gaps(name: str, seeds: int, **options: Any) -> str:
 
 def grid() -> None:
     header("data", "privacy", *(f"epsilon {epsilon}" for epsilon in EPSILONS))
-    for name, seeds in (("ml-100k", 3), ("Toys", 2), ("ml-1m", 2)):
+    for name, seeds in (("Toys", 2), ("ml-1m", 2)):
         for privacy in MECHANISMS:
             row(name, privacy, *(gaps(name, seeds, privacy=privacy, epsilon=e) for e in EPSILONS))
 

@@ -56,6 +56,7 @@ def test_metafrs_runs_and_only_the_operator_and_its_app_are_served(stack, cli, g
     assert not mark.exists()
 
 
+@pytest.mark.slow
 def test_idt_runs_and_an_unregistered_node_is_refused(stack, cli, tmp_path):
     live = stack(profile="idt", **SMALL_TRANSFER)
     live.up("source-1")

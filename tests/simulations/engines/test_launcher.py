@@ -47,6 +47,7 @@ def family(process=None):
     return members
 
 
+@pytest.mark.slow
 def test_a_gpu_fraction_reaches_the_actors_and_limits_how_many_run_at_once(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 1, "CPU": 3}')
     for name in ("client", "common"):
