@@ -30,7 +30,8 @@ def run(options: Options) -> list[Check]:
         # With whole uploads, the model's size does not change the plan.
         plan = make_plan(settings, POPULATION, ITEMS, size=1, public_seed=0)
         cohort = round(POPULATION * plan.budget.sample_rate / plan.rounds_per_pass)
-        same = plan.model_dump(include={"trains", "factors"}) | {
+        acting = {"trains"} if plan.trains == "all" else {"trains", "factors"}
+        same = plan.model_dump(include=acting) | {
             "upload": "sampled" if plan.sample_size else "whole",
             "sample_size": plan.sample_size or None,
             "noise_multiplier": plan.budget.noise_multiplier,
